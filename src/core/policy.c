@@ -1,0 +1,121 @@
+#include "core/policy.h"
+
+#include <stdatomic.h>
+
+/* The requests that staging must merge to make up for the fixed cost of a flush. */
+#define ENOUGH_REQUESTS 16
+#define ENOUGH_LOCAL_REQUESTS 2048
+#define THIN_SPANS_BORNE 2
+
+#define LONG_LOCAL_RUN (2 * BBV_KIB)
+#define LEAST_LONG_RUN (64 * BBV_KIB)
+#define MOST_LONG_RUN (4 * BBV_MIB)
+
+/* A destination that takes longer than this for a byte is not a page cache. */
+#define SLOW_NANOSECONDS_PER_BYTE 2
+#define SHORTEST_PAUSE (10 * BBV_MILLISECOND)
+
+static _Atomic int64_t last_pause, last_thin_spans;
+
+void bbv_policy_start(struct bbv_policy *policy, bool always, bool waits_at_close, bool local,
+                      int64_t stripe)
+{
+    *policy = (struct bbv_policy){
+        .always = always,
+        .waits_at_close = waits_at_close,
+        .local = local,
+        .long_run = bbv_min(bbv_max(stripe * 3 / 4, LEAST_LONG_RUN), MOST_LONG_RUN),
+        .sieved_run = local ? LONG_LOCAL_RUN : LEAST_LONG_RUN,
+        .pause = last_pause,
+        .thin_spans = waits_at_close ? last_thin_spans : 0};
+}
+
+static int64_t enough_requests(const struct bbv_policy *policy)
+{
+    return policy->local ? ENOUGH_LOCAL_REQUESTS : ENOUGH_REQUESTS;
+}
+
+static void note_pause(struct bbv_policy *policy, int64_t now)
+{
+    if (policy->last_write && now - policy->last_write >= SHORTEST_PAUSE) {
+        policy->pause = now - policy->last_write;
+        policy->paused = true;
+        policy->burst_bytes = 0;
+    }
+}
+
+/* Whether a pause like the last would land a good part of what has been written since. */
+static bool pause_hides(const struct bbv_policy *policy)
+{
+    double per_byte = policy->passed_bytes
+                          ? (double)policy->passed_time / (double)policy->passed_bytes
+                          : SLOW_NANOSECONDS_PER_BYTE;
+    return !policy->local && policy->pause &&
+           2 * (double)policy->pause >= per_byte * (double)policy->burst_bytes;
+}
+
+enum bbv_reason bbv_policy_judge(struct bbv_policy *policy, struct bbv_span span, int64_t bytes,
+                                 int64_t runs, int64_t now)
+{
+    if (policy->always)
+        return BBV_STAGED;
+    note_pause(policy, now);
+    policy->burst_bytes += bytes;
+    policy->written = bbv_span_hull(policy->written, span);
+    /* MPI gathers a call's runs at least as well as by the stripe. */
+    policy->requests += bbv_min(runs, 1 + bytes / (policy->local ? BBV_KIB : policy->long_run));
+
+    if (pause_hides(policy))
+        return BBV_STAGED;
+    if (policy->local ? bytes / runs >= LONG_LOCAL_RUN
+                      : policy->waits_at_close && bytes / runs >= policy->long_run)
+        return BBV_LONG_RUNS;
+    if (policy->thin_spans >= THIN_SPANS_BORNE && policy->requests < enough_requests(policy))
+        return BBV_FREQUENT_FLUSHES;
+    return BBV_STAGED;
+}
+
+bool bbv_policy_fears_gaps(const struct bbv_policy *policy, int64_t bytes, int64_t runs,
+                           int64_t reach, int64_t writers)
+{
+    if (policy->always || bytes >= reach)
+        return false;
+    double extents = (double)runs * (1 - (double)bytes / (double)reach);
+    int64_t requests = writers + reach / policy->sieved_run;
+    return extents > (double)requests;
+}
+
+void bbv_policy_wrote(struct bbv_policy *policy, int64_t passed_bytes, int64_t began, int64_t now)
+{
+    policy->last_write = now;
+    if (passed_bytes < LEAST_LONG_RUN)
+        return;
+    policy->passed_bytes += passed_bytes;
+    policy->passed_time += now - began;
+    if (policy->passed_time > 20 * SHORTEST_PAUSE &&
+        policy->passed_time / policy->passed_bytes >= 2 * SLOW_NANOSECONDS_PER_BYTE)
+        policy->local = false;
+}
+
+void bbv_policy_flush(struct bbv_policy *policy, struct bbv_span span)
+{
+    if (!bbv_spans_meet(policy->written, span))
+        return;
+    policy->thin_spans = policy->requests < enough_requests(policy) ? policy->thin_spans + 1 : 0;
+    if (!policy->paused)
+        policy->pause = 0;
+    policy->requests = policy->burst_bytes = policy->last_write = 0;
+    policy->written = BBV_NOTHING;
+    policy->paused = false;
+}
+
+void bbv_policy_close(struct bbv_policy *policy, int64_t now)
+{
+    if (policy->always || (bbv_span_empty(policy->written) && !policy->thin_spans))
+        return;
+    note_pause(policy, now);
+    if (policy->waits_at_close)
+        bbv_policy_flush(policy, BBV_EVERYTHING);
+    last_pause = policy->pause;
+    last_thin_spans = policy->thin_spans;
+}
