@@ -1,0 +1,127 @@
+/* Sorts the many read and write calls into the few cases that the library tells apart. */
+#include "mpi/pass.h"
+#include "mpi/write.h"
+
+static int alone(struct bbv_call *call)
+{
+    struct bbv_file *file = call->file;
+    bool writes = call->access.direction == BBV_WRITE;
+    pthread_mutex_lock(&file->mutex);
+    struct bbv_pending pending = file->managed && !writes
+                                     ? bbv_ledger_pending(&file->ledger, BBV_NOTHING)
+                                     : (struct bbv_pending){0};
+    /* Nothing has to be known of a call that cannot be staged, touch anything or be counted. */
+    if (writes ? file->managed || file->reports
+               : pending.end || pending.end_elsewhere || !bbv_span_empty(file->policy.written))
+        bbv_call_describe(call);
+    else
+        call->problem = file->never;
+    int result = writes ? bbv_write_alone(call) : bbv_pass_alone(call, BBV_STAGED);
+    pthread_mutex_unlock(&file->mutex);
+    return result;
+}
+
+/* Turns an ordered write into one at explicit offsets, and moves the shared pointer afterwards. */
+static int write_ordered(struct bbv_call *call)
+{
+    struct bbv_file *file = call->file;
+    struct bbv_team *team = &file->team;
+    int64_t length = call->write.bytes / file->view.etype_size;
+    struct {
+        int64_t problem, length;
+    } all = {call->problem, length};
+    BBV_AGREE_AND_SUM(team, &all, length);
+    if (all.problem)
+        return bbv_write_together(call);
+
+    MPI_Offset position = 0;
+    int code = team->rank ? MPI_SUCCESS : PMPI_File_get_position_shared(file->handle, &position);
+    struct {
+        int64_t error, start;
+    } shared = {-bbv_error_of_code(code), position};
+    BBV_AGREE(team, &shared);
+    if (shared.error)
+        return bbv_first_error(code, (int)-shared.error);
+    call->access.pointer = BBV_EXPLICIT;
+    call->access.at = shared.start + bbv_team_sum_before(team, length);
+    bbv_call_place(call, call->access.at);
+    int result = bbv_write_together(call);
+    file->shared_pointer_moved = true;
+    return result
+               ? result
+               : bbv_pmpi.File_seek_shared(file->handle, shared.start + all.length, MPI_SEEK_SET);
+}
+
+static int together(struct bbv_call *call)
+{
+    struct bbv_file *file = call->file;
+    pthread_mutex_lock(&file->mutex);
+    bbv_call_describe(call);
+    pthread_mutex_unlock(&file->mutex);
+    if (call->access.direction == BBV_WRITE)
+        return call->access.pointer == BBV_SHARED ? write_ordered(call) : bbv_write_together(call);
+    struct bbv_census census = bbv_census_of(call);
+    BBV_AGREE(&file->team, &census);
+    return bbv_pass_together(call, BBV_STAGED, &census);
+}
+
+/* A split collective may wait for the other ranks at its beginning, so all of it happens there. */
+static int split(struct bbv_call *call)
+{
+    struct bbv_file *file = call->file;
+    if (file->split.active)
+        return -EALREADY;
+    call->access.form = BBV_BLOCKING;
+    call->access.status = &file->split.status;
+    int result = together(call);
+    file->split.active = !result;
+    return result;
+}
+
+/* A nonblocking collective must not wait, so its ranks cannot agree on anything. On one node it is
+ * an independent write. Elsewhere MPI does it at its leisure, and may sieve as it does. */
+static int nonblocking_write(struct bbv_call *call)
+{
+    struct bbv_file *file = call->file;
+    if (bbv_file_spans_nodes(file) || file->never || file->atomic || !file->view.native)
+        file->suspended = bbv_file_spans_nodes(file);
+    else
+        bbv_call_part(call);
+    return alone(call);
+}
+
+static int dispatch(struct bbv_call *call)
+{
+    const struct bbv_access *access = &call->access;
+    if (access->scope == BBV_ALONE || !call->file->managed)
+        return alone(call);
+    if (access->form == BBV_NONBLOCKING)
+        return access->direction == BBV_WRITE ? nonblocking_write(call) : alone(call);
+    return access->form == BBV_SPLIT ? split(call) : together(call);
+}
+
+int bbv_access(MPI_File handle, const struct bbv_access *access)
+{
+    struct bbv_visit visit = bbv_enter(handle);
+    if (!visit.file)
+        return bbv_leave(&visit, bbv_forward(visit.mpi, handle, access));
+    struct bbv_call call = {.file = visit.file, .access = *access, .began = visit.began};
+    int result = dispatch(&call);
+    bbv_type_put(call.memory);
+    if (result && access->form == BBV_NONBLOCKING && access->scope == BBV_ALONE && access->request)
+        *access->request = MPI_REQUEST_NULL;
+    return bbv_leave(&visit, result);
+}
+
+bool bbv_end_split(MPI_File handle, MPI_Status *status)
+{
+    struct bbv_visit visit = bbv_enter(handle);
+    bool active = visit.file && visit.file->split.active;
+    if (active) {
+        visit.file->split.active = false;
+        if (status != MPI_STATUS_IGNORE && status)
+            *status = visit.file->split.status;
+    }
+    bbv_leave(&visit, MPI_SUCCESS);
+    return active;
+}

@@ -1,0 +1,147 @@
+#include "mpi/close.h"
+
+#include "core/marker.h"
+#include "core/peers.h"
+#include "core/recover.h"
+#include "mpi/entry.h"
+#include "mpi/replay.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* A log of this size takes longer to free than to hand over. */
+#define LARGE_LOG BBV_MIB
+
+static void close_log(struct bbv_file *file)
+{
+    struct bbv_log *log = &file->log;
+    const struct bbv_slot *slot = log->fd >= 0 ? &file->ledger.file->slots[log->slot] : NULL;
+    if (slot && slot->reserved - slot->released >= LARGE_LOG &&
+        bbv_slot_head(file->ledger.file, slot) == slot->tail)
+        bbv_agent_tell(&file->area->agent, BBV_AGENT_DISPOSE, NULL, log->fd);
+    bbv_log_close(log);
+}
+
+static void leave_group(struct bbv_file *file)
+{
+    if (file->in_group)
+        bbv_peers_leave(&file->ledger, file->member);
+    file->in_group = false;
+}
+
+/* Whether this rank knows of no reason for close to wait. */
+static bool may_leave_to_agent(struct bbv_file *file)
+{
+    const struct bbv_ledger_file *ledger = file->ledger.file;
+    bool pending = bbv_ledger_holds_data(&file->ledger);
+    if (file->amode & MPI_MODE_DELETE_ON_CLOSE || ledger->error)
+        return false;
+    /* Afterwards other nodes know of the data by the marker alone, and no handle may need more. */
+    if (bbv_file_spans_nodes(file) &&
+        ((pending && !ledger->has_marker) || ledger->live.holders != file->team.node_size))
+        return false;
+    if (!bbv_file_leads(file) || (!pending && !bbv_file_spans_nodes(file)))
+        return true;
+    /* Telling the agent afresh finds out whether it lives. */
+    file->agent_told = 0;
+    return !bbv_agent_attend(&file->area->agent, &file->ledger, file->fd, &file->agent_told) &&
+           !bbv_linger(file->area, &file->ledger, file->settings.mode == BBV_MODE_BURST);
+}
+
+static int land_or_leave(struct bbv_file *file, bool closing)
+{
+    struct bbv_team *team = &file->team;
+    int64_t waits = !closing || file->settings.mode == BBV_MODE_SAFE;
+    if (!waits) {
+        int64_t pending = bbv_ledger_holds_data(&file->ledger);
+        BBV_AGREE(team, &pending);
+        waits = !pending || !may_leave_to_agent(file);
+        BBV_AGREE(team, &waits);
+    }
+    if (waits)
+        return bbv_replay(file, BBV_BY_CLOSE, closing ? BBV_REPLAY_CLOSE : BBV_REPLAY_PLAIN);
+
+    int error =
+        bbv_file_spans_nodes(file) ? bbv_replay(file, BBV_BY_CLOSE, BBV_REPLAY_INTO_LOGS) : 0;
+    leave_group(file);
+    if (bbv_file_leads(file))
+        bbv_marker_set(&file->ledger, file->fd, BBV_MARK_CLOSED);
+    return bbv_team_error(team, error);
+}
+
+static void report(struct bbv_file *file, int64_t began)
+{
+    struct bbv_report report = {file->path, NULL, file->team.size, file->team.nodes, file->tally};
+    struct bbv_tally *tally = &report.tally;
+    tally->blocked += bbv_now() - began;
+    tally->messages = file->team.messages;
+    if (file->managed && bbv_file_leads(file)) {
+        tally->hidden = file->ledger.live->hidden - file->hidden_before;
+        tally->write_backs = file->ledger.live->write_backs - file->write_backs_before;
+    }
+    static_assert(sizeof *tally / 8 <= BBV_TEAM_WORDS, "the tally fits one reduction");
+    BBV_AGREE_AND_SUM(&file->team, tally, bytes_staged);
+    if (file->team.rank)
+        return;
+    struct bbv_settings settings = bbv_process_settings(false);
+    struct bbv_number mode = bbv_mode_text(file->settings.mode);
+    report.mode = mode.text;
+    bbv_report_publish(&report, settings.report, settings.level >= BBV_INFO);
+}
+
+int bbv_file_finish(struct bbv_file *file, bool closing, int64_t began)
+{
+    int error = 0;
+    if (file->managed && !(file->amode & MPI_MODE_RDONLY)) {
+        bbv_policy_close(&file->policy, began);
+        /* Replay's failures are reported once, for all ranks, by the caller. */
+        MPI_Errhandler handler;
+        PMPI_File_get_errhandler(file->handle, &handler);
+        PMPI_File_set_errhandler(file->handle, MPI_ERRORS_RETURN);
+        error = land_or_leave(file, closing);
+        PMPI_File_set_errhandler(file->handle, handler);
+        PMPI_Errhandler_free(&handler);
+        bbv_replay_close(file);
+    }
+    if (file->reports)
+        report(file, began);
+    return error;
+}
+
+void bbv_file_free(struct bbv_file *file)
+{
+    if (file->managed) {
+        if (file->log.ledger)
+            close_log(file);
+        leave_group(file);
+        bbv_detach(&file->ledger, file->fd);
+        /* The agent should let go of the destination, or finish it. */
+        bbv_agent_tell(&file->area->agent, BBV_AGENT_WAKE, NULL, -1);
+    }
+    if (file->fd >= 0)
+        close(file->fd);
+    bbv_team_leave(&file->team);
+    bbv_type_put(file->view.type);
+    bbv_type_put(file->named_type);
+    pthread_mutex_destroy(&file->mutex);
+    free(file->ballot);
+    free(file->name);
+    free(file->path);
+    free(file);
+}
+
+int bbv_close(MPI_File *handle)
+{
+    struct bbv_visit visit = bbv_enter(handle ? *handle : MPI_FILE_NULL);
+    int error = 0;
+    if (visit.file && handle) {
+        error = bbv_file_finish(visit.file, true, visit.began);
+        bbv_file_unregister(visit.file);
+        bbv_file_free(visit.file);
+        visit.file = NULL;
+        if (error)
+            PMPI_File_call_errhandler(*handle, bbv_error_class(error));
+    }
+    return bbv_leave(&visit, bbv_first_error(error, visit.mpi->File_close(handle)));
+}

@@ -1,0 +1,127 @@
+#include "mpi/destination.h"
+
+#include "core/system.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+struct bbv_free_descriptors bbv_free_descriptors(void)
+{
+    struct bbv_free_descriptors free;
+    int fd = open("/", O_PATH | O_CLOEXEC);
+    if (fd >= 0)
+        close(fd);
+    else
+        fd = 0;
+    for (int count = 0; count < BBV_WATCHED_DESCRIPTORS; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            free.fds[count++] = fd;
+    return free;
+}
+
+const char *bbv_unprefixed(const char *name)
+{
+    const char *colon = strchr(name, ':');
+    return colon ? colon + 1 : NULL;
+}
+
+static bool spelled_as(const char *path, const char *name)
+{
+    if (name[0] == '/')
+        return !strcmp(path, name);
+    char here[PATH_MAX];
+    size_t length = getcwd(here, sizeof here) ? strlen(here) : 0;
+    return length && !strncmp(path, here, length) && path[length] == '/' &&
+           !strcmp(path + length + 1, strncmp(name, "./", 2) ? name : name + 2);
+}
+
+/* Comparing the spelling first saves a trip to the file server. */
+static bool named(const struct bbv_destination *destination, const char *name, bool by_spelling)
+{
+    struct stat status;
+    if (!name || by_spelling)
+        return name && spelled_as(destination->path, name);
+    return !stat(name, &status) && status.st_dev == destination->identity.device &&
+           status.st_ino == destination->identity.inode;
+}
+
+static int examine(struct bbv_destination *destination, int fd, bool writes)
+{
+    int flags = fcntl(fd, F_GETFL);
+    struct statx status;
+    if (flags < 0 || flags & (O_DIRECT | O_APPEND | O_PATH) ||
+        (writes && (flags & O_ACCMODE) == O_RDONLY))
+        return -ENOENT;
+    if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &status))
+        return bbv_errno();
+    destination->identity =
+        (struct bbv_identity){makedev(status.stx_dev_major, status.stx_dev_minor), status.stx_ino};
+    destination->block_size = status.stx_blksize;
+    return S_ISREG(status.stx_mode) ? bbv_path_of(fd, destination->path) : -ENOENT;
+}
+
+static int find_among(struct bbv_destination *destination, const char *name, bool writes,
+                      const struct bbv_free_descriptors *before)
+{
+    for (int by_spelling = 1; by_spelling >= 0; by_spelling--)
+        for (int i = 0; i < BBV_WATCHED_DESCRIPTORS; i++) {
+            if (examine(destination, before->fds[i], writes) ||
+                (!named(destination, name, by_spelling) &&
+                 !named(destination, bbv_unprefixed(name), by_spelling)))
+                continue;
+            /* The descriptor may be another thread's, and another file by now. */
+            struct bbv_identity found = destination->identity;
+            int fd = fcntl(before->fds[i], F_DUPFD_CLOEXEC, 0);
+            if (fd >= 0 && !examine(destination, fd, writes) &&
+                !memcmp(&found, &destination->identity, sizeof found))
+                return fd;
+            if (fd >= 0)
+                close(fd);
+        }
+    return -ENOENT;
+}
+
+/* ROMIO may put off opening the file on some ranks. */
+static int open_by_name(struct bbv_destination *destination, const char *name, bool writes)
+{
+    struct stat status;
+    if (bbv_unprefixed(name) && name[0] != '/')
+        return -ENOENT;
+    if (stat(name, &status))
+        return bbv_errno();
+    if (!S_ISREG(status.st_mode))
+        return -ENOENT;
+    int fd = open(name, (writes ? O_WRONLY : O_RDONLY) | O_CLOEXEC);
+    int error = fd < 0 ? bbv_errno() : examine(destination, fd, writes);
+    if (error && fd >= 0)
+        close(fd);
+    return error ? error : fd;
+}
+
+/* Asking a network file system what it is takes a round trip, so the last answer is kept. */
+static bool is_local(const struct bbv_destination *destination)
+{
+    static _Atomic uint64_t network_device;
+    if (destination->identity.device == network_device)
+        return false;
+    bool local = bbv_on_local_disk(destination->fd);
+    if (!local)
+        network_device = destination->identity.device;
+    return local;
+}
+
+int bbv_destination_find(struct bbv_destination *destination, const char *name, bool writes,
+                         const struct bbv_free_descriptors *before)
+{
+    int fd = find_among(destination, name, writes, before);
+    if (fd < 0)
+        fd = open_by_name(destination, name, writes);
+    if (fd < 0)
+        *destination = (struct bbv_destination){0};
+    destination->fd = fd < 0 ? fd : bbv_park_descriptor(fd);
+    destination->local = destination->fd >= 0 && is_local(destination);
+    return destination->fd < 0 ? destination->fd : 0;
+}

@@ -1,0 +1,32 @@
+/* Finds the file that MPI has just opened. Names are no sure guide, since each MPI has its own
+ * rules for prefixes, so the descriptors that the open made are searched first. */
+#ifndef BBV_DESTINATION_H
+#define BBV_DESTINATION_H
+
+#include "core/ledger.h"
+
+#define BBV_WATCHED_DESCRIPTORS 32
+
+/* The lowest descriptors that were free before the open. */
+struct bbv_free_descriptors {
+    int fds[BBV_WATCHED_DESCRIPTORS];
+};
+
+struct bbv_destination {
+    int fd; /* the caller's to close */
+    struct bbv_identity identity;
+    int64_t block_size;
+    bool local;
+    char path[PATH_MAX];
+};
+
+struct bbv_free_descriptors bbv_free_descriptors(void);
+
+/* -ENOENT if the name stands for no regular file. */
+int bbv_destination_find(struct bbv_destination *destination, const char *name, bool writes,
+                         const struct bbv_free_descriptors *before);
+
+/* What is left of a name without its file system prefix; NULL if it cannot have one. */
+const char *bbv_unprefixed(const char *name);
+
+#endif

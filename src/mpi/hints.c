@@ -1,0 +1,63 @@
+#include "mpi/hints.h"
+
+#include "mpi/entry.h"
+#include "mpi/file.h"
+
+#include <stdlib.h>
+
+#define VALUE_BYTES 256
+
+static bool look_up(MPI_Info info, const char *key, char value[VALUE_BYTES])
+{
+    int found = 0;
+    if (key && info != MPI_INFO_NULL)
+        PMPI_Info_get(info, key, VALUE_BYTES - 1, value, &found);
+    return found;
+}
+
+void bbv_hints_read(MPI_Info info, struct bbv_settings *settings, bool speaks)
+{
+    for (size_t i = 0; i < BBV_SETTING_COUNT; i++) {
+        const struct bbv_setting *setting = &bbv_setting_table[i];
+        const char *keys[] = {setting->standard_hint, setting->hint};
+        char value[VALUE_BYTES];
+        for (size_t k = 0; k < BBV_COUNT(keys); k++)
+            if (look_up(info, keys[k], value) && !bbv_setting_parse(setting, value, settings) &&
+                speaks)
+                bbv_setting_complain(setting, keys[k], value);
+    }
+}
+
+int64_t bbv_hints_stripe(MPI_File handle, int64_t otherwise)
+{
+    MPI_Info info;
+    char value[VALUE_BYTES];
+    if (bbv_pmpi.File_get_info(handle, &info))
+        return otherwise;
+    int64_t stripe = look_up(info, "striping_unit", value) || look_up(info, "stripe_size", value)
+                         ? strtoll(value, NULL, 10)
+                         : 0;
+    PMPI_Info_free(&info);
+    return stripe > 0 && stripe <= INT_MAX ? stripe : otherwise;
+}
+
+MPI_Info bbv_hints_for_replay(void)
+{
+    MPI_Info info = MPI_INFO_NULL;
+    if (!PMPI_Info_create(&info))
+        PMPI_Info_set(info, "romio_cb_write", "disable");
+    return info;
+}
+
+int bbv_get_info(MPI_File handle, MPI_Info *info)
+{
+    struct bbv_visit visit = bbv_enter(handle);
+    int code = visit.mpi->File_get_info(handle, info);
+    for (size_t i = 0; visit.file && code == MPI_SUCCESS && i < BBV_SETTING_COUNT; i++) {
+        const struct bbv_setting *setting = &bbv_setting_table[i];
+        if (setting->hint)
+            PMPI_Info_set(*info, setting->hint,
+                          bbv_setting_text(setting, &visit.file->settings).text);
+    }
+    return bbv_leave(&visit, code);
+}

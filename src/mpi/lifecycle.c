@@ -1,0 +1,102 @@
+/* The beginning and the end of MPI. */
+#include "mpi/close.h"
+#include "mpi/entry.h"
+#include "mpi/flush.h"
+#include "mpi/view.h"
+
+static _Atomic int users; /* the world model and the sessions */
+static int final_error;
+
+/* Runs inside MPI_Finalize, where collective calls still work. Callbacks run last to first, so
+ * libraries such as HDF5 have closed their files by now; and MPI's own barrier is still to come,
+ * so no rank gets out before all data has landed. */
+static int finish_world(MPI_Comm comm, int keyval, void *value, void *extra)
+{
+    (void)comm, (void)keyval, (void)value, (void)extra;
+    bool inside = bbv_inside;
+    bbv_inside = true;
+    for (struct bbv_file *file; users == 1 && (file = bbv_file_after(0));) {
+        final_error = bbv_first_error(final_error, bbv_file_finish(file, false, bbv_now()));
+        bbv_position_yield(file);
+        bbv_file_unregister(file);
+        bbv_file_free(file);
+    }
+    final_error = bbv_first_error(final_error, bbv_await_lingering(true));
+    bbv_types_forget();
+    int rank = 0;
+    PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    if (!rank && !bbv_any_file_opened())
+        bbv_say(BBV_INFO, "rank 0 made no MPI-IO call; only writes through MPI_File_* are staged");
+    bbv_inside = inside;
+    return MPI_SUCCESS;
+}
+
+void bbv_started(bool world)
+{
+    bbv_inside = true;
+    users++;
+    int rank = 0;
+    int keyval;
+    if (world && !PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, finish_world, &keyval, NULL)) {
+        PMPI_Comm_set_attr(MPI_COMM_SELF, keyval, NULL);
+        PMPI_Comm_free_keyval(&keyval);
+        PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    }
+    struct bbv_settings settings = bbv_process_settings(!rank);
+    /* A restart may look for its checkpoint through POSIX before it opens anything through MPI. */
+    struct bbv_area *area;
+    bool closes_early = settings.mode < BBV_MODE_SAFE;
+    bbv_area_get(settings.dir, closes_early, &area);
+    if (closes_early)
+        bbv_watch_closed_files();
+    bbv_inside = false;
+}
+
+/* Lands what one process can, for files whose ranks may not all be here. */
+static int finish_alone(void)
+{
+    int error = 0;
+    for (struct bbv_file *file = bbv_file_after(0); file; file = bbv_file_after(file->id))
+        error =
+            bbv_first_error(error, bbv_settle_alone(file, BBV_EVERYTHING, BBV_BY_CLOSE, F_UNLCK));
+    return bbv_first_error(error, bbv_await_lingering(true));
+}
+
+static int end_use(int code, int error)
+{
+    bbv_inside = true;
+    if (--users <= 0 && !bbv_file_after(0))
+        bbv_process_end();
+    bbv_inside = false;
+    return bbv_first_error(code, bbv_error_class(error));
+}
+
+/* A tool behind this library comes back through the PMPI name. */
+static _Thread_local bool ending;
+
+int bbv_finalize(void)
+{
+    if (ending)
+        return bbv_pmpi.Finalize();
+    ending = true;
+    int code = bbv_next.Finalize();
+    ending = false;
+    bbv_inside = true;
+    return end_use(code, bbv_first_error(final_error, finish_alone()));
+}
+
+#if MPI_VERSION >= 4
+int bbv_session_finalize(MPI_Session *session)
+{
+    if (ending)
+        return bbv_pmpi.Session_finalize(session);
+    ending = bbv_inside = true;
+    int error = finish_alone();
+    if (users == 1)
+        bbv_types_forget();
+    bbv_inside = false;
+    int code = bbv_next.Session_finalize(session);
+    ending = false;
+    return end_use(code, error);
+}
+#endif

@@ -1,0 +1,232 @@
+#include "mpi/view.h"
+
+#include "core/settle.h"
+#include "mpi/entry.h"
+#include "mpi/flush.h"
+
+#include <string.h>
+
+/* Shares of the file are summed as fractions of this. */
+#define WHOLE (INT64_C(1) << 40)
+
+struct bbv_view bbv_default_view(void)
+{
+    return (struct bbv_view){.native = true,
+                             .layout = BBV_LAYOUT_BYTES,
+                             .etype_size = 1,
+                             .filetype = MPI_DATATYPE_NULL,
+                             .named_etype = MPI_DATATYPE_NULL};
+}
+
+MPI_Offset bbv_position(struct bbv_file *file)
+{
+    if (!file->position_here)
+        file->position_here = !bbv_pmpi.File_get_position(file->handle, &file->position);
+    return file->position_here ? file->position : -1;
+}
+
+void bbv_position_set(struct bbv_file *file, MPI_Offset position)
+{
+    file->position = position;
+    file->position_here = true;
+    file->position_in_mpi = false;
+}
+
+void bbv_position_yield(struct bbv_file *file)
+{
+    if (!file->position_in_mpi)
+        bbv_pmpi.File_seek(file->handle, file->position, MPI_SEEK_SET);
+    file->position_in_mpi = true;
+    file->position_here = false;
+}
+
+static struct bbv_view decode_view(const struct bbv_file *file, MPI_Offset displacement,
+                                   MPI_Datatype etype, MPI_Datatype filetype, bool native)
+{
+    struct bbv_view view = bbv_default_view();
+    view.native = native;
+    view.problem = native ? BBV_DATATYPE : BBV_DATA_REPRESENTATION;
+    if (!native || file->amode & MPI_MODE_SEQUENTIAL || displacement < 0 ||
+        displacement > BBV_LIMIT)
+        return view;
+    struct bbv_type *unit = bbv_type_get(etype);
+    view.type = bbv_type_get(filetype);
+    if (unit && view.type && unit->layout.size > 0 && !view.type->error) {
+        view.problem = BBV_STAGED;
+        view.layout = view.type->layout;
+        view.origin = displacement + view.type->origin;
+        view.etype_size = unit->layout.size;
+        view.filetype = filetype;
+        view.named_etype = unit->named ? etype : MPI_DATATYPE_NULL;
+        view.displacement = displacement;
+    }
+    bbv_type_put(unit);
+    return view;
+}
+
+/* Setting a large view costs MPI a tenth of a second, so the same one is not set again. */
+static bool unchanged(const struct bbv_file *file, MPI_Offset displacement, MPI_Datatype etype,
+                      MPI_Datatype filetype)
+{
+    const struct bbv_view *view = &file->view;
+    if (view->problem || view->named_etype == MPI_DATATYPE_NULL || etype != view->named_etype ||
+        filetype != view->filetype || displacement != view->displacement ||
+        file->shared_pointer_moved || file->split.active)
+        return false;
+    return view->type->named || bbv_type_remembered(filetype) == view->type;
+}
+
+static void find_whether_ranks_tile(struct bbv_file *file)
+{
+    struct bbv_view *view = &file->view;
+    struct {
+        int64_t negated_lo, hi, share, bytes;
+    } all = {-BBV_LIMIT, 0, 0, 0};
+    struct bbv_span span;
+    if (!view->problem && view->layout.extent > 0 &&
+        bbv_layout_span(&view->layout, view->origin, 0, view->layout.size, &span)) {
+        double share = (double)view->layout.size / (double)view->layout.extent;
+        all.negated_lo = -span.lo;
+        all.hi = span.hi;
+        all.share = share < 1 ? (int64_t)(share * (double)WHOLE) + 1 : WHOLE;
+        all.bytes = view->layout.size;
+    }
+    BBV_AGREE_AND_SUM(&file->team, &all, share);
+    view->ranks_tile = all.share >= WHOLE && all.bytes >= all.hi + all.negated_lo;
+}
+
+int bbv_set_view(MPI_File handle, MPI_Offset displacement, MPI_Datatype etype,
+                 MPI_Datatype filetype, const char *representation, MPI_Info info)
+{
+    struct bbv_visit visit = bbv_enter(handle);
+    struct bbv_file *file = visit.file;
+    if (!file || !file->managed)
+        return bbv_leave(&visit, visit.mpi->File_set_view(handle, displacement, etype, filetype,
+                                                          representation, info));
+    bool native = representation && !strcmp(representation, "native");
+    int64_t changed =
+        !native || info != MPI_INFO_NULL || !unchanged(file, displacement, etype, filetype);
+    BBV_AGREE(&file->team, &changed);
+    int code = MPI_SUCCESS;
+    if (changed)
+        code =
+            visit.mpi->File_set_view(handle, displacement, etype, filetype, representation, info);
+
+    pthread_mutex_lock(&file->mutex);
+    if (code == MPI_SUCCESS) {
+        bbv_position_set(file, 0);
+        file->shared_pointer_moved = false;
+    }
+    if (code == MPI_SUCCESS && changed) {
+        struct bbv_type *old = file->view.type;
+        native = native || (representation && !strcasecmp(representation, "native"));
+        file->view = decode_view(file, displacement, etype, filetype, native);
+        file->position_in_mpi = true;
+        bbv_type_put(old);
+    }
+    pthread_mutex_unlock(&file->mutex);
+    if (changed)
+        find_whether_ranks_tile(file);
+    return bbv_leave(&visit, code);
+}
+
+/* The position of the end of the file, staged data included; negative if MPI has to find it.
+ * Once a file has been staged it always comes from here, lest it depend on what has landed. */
+static MPI_Offset end_position(struct bbv_file *file)
+{
+    const struct bbv_view *view = &file->view;
+    struct bbv_span two;
+    MPI_Offset size;
+    if (view->problem || !view->layout.size ||
+        !(file->ledger.file->last_serial || file->ledger.live->peer_count) ||
+        !bbv_layout_span(&view->layout, view->origin, 0, 2 * view->layout.size, &two) ||
+        bbv_file_size(file, &size))
+        return -1;
+    int64_t position = size > two.lo ? bbv_layout_position(&view->layout, size - view->origin) : 0;
+    return (position + view->etype_size - 1) / view->etype_size;
+}
+
+static int seek(struct bbv_file *file, MPI_Offset offset, int whence)
+{
+    MPI_Offset base = -1;
+    if (file->managed && !file->view.problem && !(file->amode & MPI_MODE_SEQUENTIAL))
+        base = whence == MPI_SEEK_SET   ? 0
+               : whence == MPI_SEEK_CUR ? bbv_position(file)
+               : whence == MPI_SEEK_END ? end_position(file)
+                                        : -1;
+    int64_t position;
+    if (base >= 0 && bbv_advance(base, 1, offset, &position) && position >= 0) {
+        bbv_position_set(file, position);
+        return MPI_SUCCESS;
+    }
+    int error =
+        whence == MPI_SEEK_END ? bbv_settle_alone(file, BBV_EVERYTHING, BBV_BY_READ, F_UNLCK) : 0;
+    bbv_position_yield(file);
+    return error ? error : bbv_next.File_seek(file->handle, offset, whence);
+}
+
+int bbv_seek(MPI_File handle, MPI_Offset offset, int whence)
+{
+    struct bbv_visit visit = bbv_enter(handle);
+    if (!visit.file)
+        return bbv_leave(&visit, visit.mpi->File_seek(handle, offset, whence));
+    pthread_mutex_lock(&visit.file->mutex);
+    int result = seek(visit.file, offset, whence);
+    pthread_mutex_unlock(&visit.file->mutex);
+    return bbv_leave(&visit, result);
+}
+
+int bbv_seek_shared(MPI_File handle, MPI_Offset offset, int whence)
+{
+    struct bbv_visit visit = bbv_enter(handle);
+    struct bbv_file *file = visit.file;
+    int error = 0;
+    if (file)
+        file->shared_pointer_moved = true;
+    if (file && whence == MPI_SEEK_END) {
+        struct {
+            int64_t end, unknown;
+        } all = {-1, true};
+        if (file->managed) {
+            bbv_team_error(&file->team, 0);
+            all.end = end_position(file);
+            all.unknown = all.end < 0;
+            BBV_AGREE(&file->team, &all);
+        }
+        if (all.unknown || !bbv_advance(all.end, 1, offset, &all.end)) {
+            error = bbv_settle_all(file, BBV_BY_READ);
+        } else {
+            offset = all.end;
+            whence = MPI_SEEK_SET;
+        }
+    }
+    int code = error && file->managed ? error : visit.mpi->File_seek_shared(handle, offset, whence);
+    return bbv_leave(&visit, bbv_first_error(code, error));
+}
+
+int bbv_get_position(MPI_File handle, MPI_Offset *position)
+{
+    struct bbv_visit visit = bbv_enter(handle);
+    struct bbv_file *file = visit.file;
+    bool here = false;
+    if (file && position && !(file->amode & MPI_MODE_SEQUENTIAL)) {
+        pthread_mutex_lock(&file->mutex);
+        if ((here = file->position_here))
+            *position = file->position;
+        pthread_mutex_unlock(&file->mutex);
+    }
+    return bbv_leave(&visit, here ? MPI_SUCCESS : visit.mpi->File_get_position(handle, position));
+}
+
+int bbv_get_byte_offset(MPI_File handle, MPI_Offset position, MPI_Offset *offset)
+{
+    struct bbv_visit visit = bbv_enter(handle);
+    const struct bbv_view *view = visit.file && visit.file->managed ? &visit.file->view : NULL;
+    int64_t stream;
+    struct bbv_span span;
+    if (!view || view->problem || !offset || !bbv_advance(0, position, view->etype_size, &stream) ||
+        !bbv_layout_span(&view->layout, view->origin, stream, 1, &span))
+        return bbv_leave(&visit, visit.mpi->File_get_byte_offset(handle, position, offset));
+    *offset = span.lo;
+    return bbv_leave(&visit, MPI_SUCCESS);
+}

@@ -1,0 +1,130 @@
+/* The POSIX calls by which a process reaches a file's bytes or size through its name. */
+#undef _FORTIFY_SOURCE
+#undef _FILE_OFFSET_BITS
+
+#include "wrap.h"
+
+#include "mpi/process.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static inline bool settled(int directory, const char *path, enum bbv_intent intent)
+{
+    return !atomic_load_explicit(&bbv_watching, memory_order_relaxed) ||
+           bbv_settle_path(directory, path, intent);
+}
+
+static bool usable(int directory, const char *path)
+{
+    return settled(directory, path, BBV_USES);
+}
+
+static bool openable(int directory, const char *path, int flags)
+{
+    return flags & O_DIRECTORY ||
+           settled(directory, path, flags & O_TRUNC ? BBV_DESTROYS : BBV_USES);
+}
+
+static bool stream_openable(const char *path, const char *mode)
+{
+    return openable(AT_FDCWD, path, mode[0] == 'w' ? O_TRUNC : 0);
+}
+
+static bool movable(int from_directory, const char *from, int to_directory, const char *to)
+{
+    return settled(from_directory, from, BBV_MOVES) && settled(to_directory, to, BBV_UNLINKS);
+}
+
+static void *find(_Atomic(void *) *known, const char *name)
+{
+    void *function = atomic_load_explicit(known, memory_order_relaxed);
+    if (!function)
+        *known = function = dlsym(RTLD_NEXT, name);
+    return function;
+}
+
+/* Defines a call that goes on to libc's if `condition` lets it, and otherwise gives `failure`. */
+#define WRAP(Result, failure, name, parameters, arguments, condition)                              \
+    BBV_EXPORT Result name parameters;                                                             \
+    Result name parameters                                                                         \
+    {                                                                                              \
+        static _Atomic(void *) next;                                                               \
+        return (condition) ? ((__typeof__(name) *)find(&next, #name))arguments : (failure);        \
+    }
+
+/* The same for the two calls whose last argument is there only when they create a file. */
+#define WRAP_OPEN(name, parameters, arguments, directory)                                          \
+    BBV_EXPORT int name parameters                                                                 \
+    {                                                                                              \
+        static _Atomic(void *) next;                                                               \
+        va_list rest;                                                                              \
+        va_start(rest, flags);                                                                     \
+        mode_t mode =                                                                              \
+            flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(rest, mode_t) : 0;        \
+        va_end(rest);                                                                              \
+        return openable(directory, path, flags)                                                    \
+                   ? ((__typeof__(name) *)find(&next, #name))arguments                             \
+                   : -1;                                                                           \
+    }
+
+#define WRAP_BOTH_SIZES(bits)                                                                      \
+    WRAP_OPEN(open##bits, (const char *path, int flags, ...), (path, flags, mode), AT_FDCWD)       \
+    WRAP_OPEN(openat##bits, (int at, const char *path, int flags, ...), (at, path, flags, mode),   \
+              at)                                                                                  \
+    WRAP(int, -1, __open##bits##_2, (const char *path, int flags), (path, flags),                  \
+         openable(AT_FDCWD, path, flags))                                                          \
+    WRAP(int, -1, __openat##bits##_2, (int at, const char *path, int flags), (at, path, flags),    \
+         openable(at, path, flags))                                                                \
+    WRAP(int, -1, creat##bits, (const char *path, mode_t mode), (path, mode),                      \
+         openable(AT_FDCWD, path, O_TRUNC))                                                        \
+    WRAP(FILE *, NULL, fopen##bits, (const char *path, const char *mode), (path, mode),            \
+         stream_openable(path, mode))                                                              \
+    WRAP(FILE *, NULL, freopen##bits, (const char *path, const char *mode, FILE *stream),          \
+         (path, mode, stream), stream_openable(path, mode))                                        \
+    WRAP(int, -1, truncate##bits, (const char *path, off##bits##_t size), (path, size),            \
+         settled(AT_FDCWD, path, size ? BBV_USES : BBV_DESTROYS))                                  \
+    WRAP_STAT(stat##bits, __xstat##bits, struct stat##bits)                                        \
+    WRAP_STAT(lstat##bits, __lxstat##bits, struct stat##bits)                                      \
+    WRAP_STAT_AT(fstatat##bits, __fxstatat##bits, struct stat##bits)
+
+/* Programs that were built before glibc 2.33 call stat under another name, with a version. */
+#if __GLIBC_PREREQ(2, 33)
+#define IF_EXPORTED(...) __VA_ARGS__
+#else
+#define IF_EXPORTED(...)
+#endif
+
+#define WRAP_STAT(name, old_name, Status)                                                          \
+    IF_EXPORTED(WRAP(int, -1, name, (const char *path, Status *status), (path, status),            \
+                     usable(AT_FDCWD, path)))                                                      \
+    WRAP(int, -1, old_name, (int version, const char *path, Status *status),                       \
+         (version, path, status), usable(AT_FDCWD, path))
+
+#define WRAP_STAT_AT(name, old_name, Status)                                                       \
+    IF_EXPORTED(WRAP(int, -1, name, (int at, const char *path, Status *status, int flags),         \
+                     (at, path, status, flags), usable(at, path)))                                 \
+    WRAP(int, -1, old_name, (int version, int at, const char *path, Status *status, int flags),    \
+         (version, at, path, status, flags), usable(at, path))
+
+WRAP_BOTH_SIZES()
+WRAP_BOTH_SIZES(64)
+
+WRAP(int, -1, statx, (int at, const char *path, int flags, unsigned mask, struct statx *status),
+     (at, path, flags, mask, status), usable(at, path))
+WRAP(int, -1, unlink, (const char *path), (path), settled(AT_FDCWD, path, BBV_UNLINKS))
+WRAP(int, -1, remove, (const char *path), (path), settled(AT_FDCWD, path, BBV_UNLINKS))
+WRAP(int, -1, unlinkat, (int at, const char *path, int flags), (at, path, flags),
+     settled(at, path, BBV_UNLINKS))
+WRAP(int, -1, rename, (const char *from, const char *to), (from, to),
+     movable(AT_FDCWD, from, AT_FDCWD, to))
+WRAP(int, -1, renameat, (int from_at, const char *from, int to_at, const char *to),
+     (from_at, from, to_at, to), movable(from_at, from, to_at, to))
+WRAP(int, -1, renameat2, (int from_at, const char *from, int to_at, const char *to, unsigned flags),
+     (from_at, from, to_at, to, flags),
+     flags ? settled(from_at, from, BBV_MOVES) && settled(to_at, to, BBV_MOVES)
+           : movable(from_at, from, to_at, to))
