@@ -1,0 +1,82 @@
+cmake_minimum_required(VERSION 3.20)
+project(bbview VERSION 0.1.0 DESCRIPTION "A burst buffer for MPI-IO" LANGUAGES C)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_INSTALL_LIBDIR lib CACHE STRING "Where libraries are installed, under the prefix")
+include(GNUInstallDirs)
+include(CTest)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra)
+option(BBVIEW_WERROR "Treat warnings as errors" OFF)
+if(BBVIEW_WERROR)
+  add_compile_options(-Werror)
+endif()
+
+find_package(MPI 3.1 REQUIRED COMPONENTS C)
+find_package(Threads REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+
+# The build tree is laid out like an installed one, because the library and the command find each
+# other by relative paths.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_BINDIR}")
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_LIBDIR}")
+file(RELATIVE_PATH bin_from_lib "${CMAKE_INSTALL_FULL_LIBDIR}" "${CMAKE_INSTALL_FULL_BINDIR}")
+file(RELATIVE_PATH lib_from_bin "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
+
+add_library(bbview_flags INTERFACE)
+target_include_directories(bbview_flags INTERFACE src include)
+target_include_directories(bbview_flags SYSTEM INTERFACE "${XXHASH_INCLUDE_DIR}")
+target_compile_definitions(bbview_flags INTERFACE BBV_VERSION="${PROJECT_VERSION}"
+  BBV_BIN_FROM_LIB="${bin_from_lib}" BBV_LIB_FROM_BIN="${lib_from_bin}")
+target_link_libraries(bbview_flags INTERFACE Threads::Threads)
+
+foreach(part core mpi cli)
+  file(GLOB_RECURSE ${part}_sources CONFIGURE_DEPENDS "src/${part}/*.c")
+endforeach()
+file(GLOB wrapper_sources CONFIGURE_DEPENDS wrappers/*.c)
+
+add_library(bbview_core STATIC ${core_sources})
+add_library(bbview_mpi OBJECT ${mpi_sources} ${wrapper_sources})
+add_library(bbview_cli OBJECT ${cli_sources})
+foreach(target bbview_core bbview_mpi bbview_cli)
+  target_link_libraries(${target} PUBLIC bbview_flags)
+  target_compile_options(${target} PRIVATE -Wconversion)
+endforeach()
+target_link_libraries(bbview_mpi PUBLIC MPI::MPI_C)
+
+# The tests link both products once more, with their system calls made to fail.
+function(bbview_add_products library command)
+  set(exports "${PROJECT_SOURCE_DIR}/wrappers/exports.map")
+  add_library(${library} SHARED $<TARGET_OBJECTS:bbview_mpi>)
+  target_link_libraries(${library} PRIVATE bbview_core MPI::MPI_C ${CMAKE_DL_LIBS})
+  target_link_options(${library} PRIVATE "LINKER:--version-script=${exports}" LINKER:-z,defs
+    LINKER:-z,nodelete)
+  set_target_properties(${library} PROPERTIES OUTPUT_NAME bbview LINK_DEPENDS "${exports}"
+    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} INSTALL_RPATH_USE_LINK_PATH ON)
+  add_executable(${command} $<TARGET_OBJECTS:bbview_cli>)
+  target_link_libraries(${command} PRIVATE bbview_core)
+  set_target_properties(${command} PROPERTIES OUTPUT_NAME bbview)
+endfunction()
+
+bbview_add_products(bbview bbview_command)
+add_library(bbview::bbview ALIAS bbview)
+target_include_directories(bbview INTERFACE
+  "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
+target_link_libraries(bbview INTERFACE MPI::MPI_C)
+# A linker that drops unused libraries must keep this one in a program that only calls MPI.
+target_link_options(bbview INTERFACE LINKER:--no-as-needed)
+
+add_executable(bbview-bench scripts/bench/bench.c scripts/bench/patterns.c)
+target_link_libraries(bbview-bench PRIVATE MPI::MPI_C)
+
+include(scripts/packaging/install.cmake)
+if(BUILD_TESTING)
+  add_subdirectory(tests)
+endif()
