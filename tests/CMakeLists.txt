@@ -1,0 +1,89 @@
+find_library(CMOCKA_LIBRARY cmocka REQUIRED)
+find_program(BBVIEW_TEST_PYTHON python3 HINTS /usr/bin REQUIRED DOC "A Python that has pytest")
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+set(CMAKE_C_VISIBILITY_PRESET default)
+include_directories(.)
+
+# The core's unit tests, under the sanitizers.
+add_library(sanitized_core STATIC ${core_sources})
+set(sanitize -fsanitize=address,undefined -fno-sanitize-recover=all)
+target_compile_options(sanitized_core PUBLIC ${sanitize} -O1)
+target_link_options(sanitized_core PUBLIC ${sanitize})
+target_link_libraries(sanitized_core PUBLIC bbview_flags)
+foreach(unit layout ranges settings policy land)
+  add_executable(test_${unit} core/test_${unit}.c)
+  target_link_libraries(test_${unit} PRIVATE sanitized_core "${CMOCKA_LIBRARY}")
+  add_test(NAME core.${unit} COMMAND test_${unit})
+  set_tests_properties(core.${unit} PROPERTIES TIMEOUT 120)
+endforeach()
+
+# The library and the command once more, with system calls that fail on demand.
+bbview_add_products(faulty_library faulty_command)
+file(STRINGS support/faults.c faults REGEX "^FAULT")
+list(TRANSFORM faults REPLACE "^.* ([a-z0-9_]+), [^,]+, [A-Z]+\\)$" "LINKER:--wrap=\\1")
+foreach(target faulty_library faulty_command)
+  target_sources(${target} PRIVATE support/faults.c)
+  target_link_options(${target} PRIVATE ${faults})
+  set_target_properties(${target} PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY "faulty/${CMAKE_INSTALL_BINDIR}"
+    LIBRARY_OUTPUT_DIRECTORY "faulty/${CMAKE_INSTALL_LIBDIR}")
+endforeach()
+
+function(mpi_program name)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE MPI::MPI_C)
+endfunction()
+
+mpi_program(decode mpi/decode.c ../src/mpi/decode.c)
+target_link_libraries(decode PRIVATE bbview_core)
+mpi_program(model mpi/model.c mpi/model_access.c)
+mpi_program(crash mpi/crash.c)
+mpi_program(cases mpi/cases.c mpi/traps.c mpi/calls.c mpi/failures.c)
+set_property(TARGET cases PROPERTY LINK_LIBRARIES bbview::bbview Threads::Threads)
+add_library(tool MODULE programs/tool.c)
+target_link_libraries(tool PRIVATE MPI::MPI_C)
+
+# Programs on real libraries are built where those libraries are installed for this MPI. A test
+# whose program is missing skips; BBVIEW_ALL_TESTS, which CI sets, makes that a failure instead.
+option(BBVIEW_ALL_TESTS "Fail tests whose programs are not installed" OFF)
+find_package(PkgConfig REQUIRED)
+function(library_program name package)
+  pkg_check_modules(${name} QUIET IMPORTED_TARGET ${package})
+  if(${name}_FOUND AND MPI_C_COMPILER MATCHES "^/usr/bin/")
+    mpi_program(use_${name} programs/${name}.c)
+    target_link_libraries(use_${name} PRIVATE PkgConfig::${name})
+    # Debian's netcdf-mpi.pc does not name its own headers.
+    target_include_directories(use_${name} SYSTEM PRIVATE "${${name}_PREFIX}/include")
+  endif()
+endfunction()
+library_program(hdf5 hdf5-${mpi_kind})
+if(mpi_kind STREQUAL openmpi)
+  library_program(netcdf netcdf-mpi)
+  library_program(pnetcdf pnetcdf)
+endif()
+
+string(REPLACE mpicc mpifort fortran_compiler "${MPI_C_COMPILER}")
+string(REPLACE mpicc mpiexec launcher "${MPI_C_COMPILER}")
+if(EXISTS "${fortran_compiler}")
+  foreach(binding HEADER MODULE F08)
+    add_custom_command(OUTPUT records_${binding} DEPENDS programs/records.F90
+      COMMAND "${fortran_compiler}" -w -O -DUSE_${binding} -o records_${binding}
+              "${CMAKE_CURRENT_SOURCE_DIR}/programs/records.F90")
+    add_custom_target(fortran_${binding} ALL DEPENDS records_${binding})
+  endforeach()
+endif()
+
+if(CMAKE_C_COMPILER_ID STREQUAL Clang)
+  add_subdirectory(fuzz)
+endif()
+
+file(GENERATE OUTPUT build.json CONTENT "{\"kind\": \"${mpi_kind}\", \"mpicc\": \"${MPI_C_COMPILER}\",
+  \"launcher\": \"${launcher}\", \"all_tests\": $<BOOL:${BBVIEW_ALL_TESTS}>}\n")
+file(GLOB suites CONFIGURE_DEPENDS mpi/test_*.py programs/test_*.py cli/test_*.py system/test_*.py)
+foreach(suite IN LISTS suites)
+  string(REGEX REPLACE ".*/([a-z]+)/test_([a-z_]+)\\.py" "\\1.\\2" name "${suite}")
+  add_test(NAME ${name} COMMAND "${BBVIEW_TEST_PYTHON}" -B -m pytest -q -rs -p no:cacheprovider
+    "${suite}" --build "${PROJECT_BINARY_DIR}")
+  set_tests_properties(${name} PROPERTIES TIMEOUT 400)
+endforeach()

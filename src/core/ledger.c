@@ -202,7 +202,7 @@ static int map_file(struct bbv_ledger *ledger, bool gate, const struct bbv_ident
 static int open_once(struct bbv_ledger *ledger, const struct bbv_identity *create)
 {
     int fd = bbv_staging_file(ledger->staging, ledger->name, O_RDWR | (create ? O_CREAT : 0));
-    ledger->fd = fd < 0 ? fd : bbv_park_descriptor(fd);
+    ledger->fd = fd < 0 || !create ? fd : bbv_park_descriptor(fd);
     if (ledger->fd < 0)
         return ledger->fd;
     int error = map_file(ledger, false, create);

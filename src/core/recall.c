@@ -7,6 +7,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+/* It completes <net/if.h>, and must come after it. */
+#include <linux/if.h>
+
 #define CONNECT_PATIENCE (4 * BBV_SECOND)
 #define LANDING_PATIENCE (20 * BBV_SECOND)
 
@@ -39,7 +42,8 @@ static socklen_t length_of(const struct sockaddr *address)
 static bool usable(const struct ifaddrs *candidate, const char *interface, int family)
 {
     const struct sockaddr *address = candidate->ifa_addr;
-    if (!address || address->sa_family != family || !(candidate->ifa_flags & IFF_RUNNING) ||
+    if (!address || address->sa_family != family ||
+        !(candidate->ifa_flags & (IFF_RUNNING | IFF_LOWER_UP)) ||
         (family == AF_INET6 &&
          IN6_IS_ADDR_LINKLOCAL(&((const struct sockaddr_in6 *)address)->sin6_addr)))
         return false;

@@ -86,8 +86,11 @@ int bbv_settle_file(const struct bbv_staging *staging, const char *name, bool do
 {
     struct bbv_ledger ledger;
     int error = bbv_ledger_open(&ledger, staging, name, NULL);
+    /* Of a ledger that is not ours to read, the marker is left to warn. */
+    if (error == -ENOENT || error == -EPERM || error == -EPROTONOSUPPORT || error == -EBADMSG)
+        return 0;
     if (error)
-        return error == -ENOENT || error == -EPERM ? 0 : error;
+        return error;
     struct bbv_pending pending = bbv_ledger_pending(&ledger, BBV_NOTHING);
     if (pending.end_elsewhere && bbv_ledger_has_other(&ledger, BBV_HOLDER))
         error = bbv_peers_recall(&ledger, BBV_EVERYTHING);

@@ -88,10 +88,11 @@ int bbv_park_descriptor(int fd)
     if ((rlim_t)fd < first / 8)
         return fd;
 
-    rlim_t wanted = 2 * first < limit.rlim_max ? 2 * first : limit.rlim_max;
-    if (limit.rlim_cur < wanted)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){wanted, limit.rlim_max});
     int parked = fcntl(fd, F_DUPFD_CLOEXEC, (int)first);
+    limit.rlim_cur =
+        limit.rlim_cur + first < limit.rlim_max ? limit.rlim_cur + first : limit.rlim_max;
+    if (parked < 0 && !setrlimit(RLIMIT_NOFILE, &limit))
+        parked = fcntl(fd, F_DUPFD_CLOEXEC, (int)first);
     if (parked < 0 && (rlim_t)fd < first / 4)
         return fd;
     close(fd);

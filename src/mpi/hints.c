@@ -44,8 +44,14 @@ int64_t bbv_hints_stripe(MPI_File handle, int64_t otherwise)
 MPI_Info bbv_hints_for_replay(void)
 {
     MPI_Info info = MPI_INFO_NULL;
-    if (!PMPI_Info_create(&info))
-        PMPI_Info_set(info, "romio_cb_write", "disable");
+    if (PMPI_Info_create(&info))
+        return MPI_INFO_NULL;
+    PMPI_Info_set(info, "romio_cb_write", "disable");
+#ifdef OPEN_MPI
+    /* Any value but "false" has Open MPI write each rank's piece from that rank. Otherwise one
+     * aggregator writes them all, and takes a short write for a whole one. */
+    PMPI_Info_set(info, "collective_buffering", "disable");
+#endif
     return info;
 }
 

@@ -235,7 +235,7 @@ static struct bbv_file *create(MPI_File handle, const char *name, int amode)
                               .view = bbv_default_view(),
                               .named_datatype = MPI_DATATYPE_NULL,
                               .position_in_mpi = true,
-                              .shared_pointer_moved = true};
+                              .shared_pointer_moved = amode & MPI_MODE_APPEND};
     pthread_mutexattr_t attributes;
     pthread_mutexattr_init(&attributes);
     pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_RECURSIVE);

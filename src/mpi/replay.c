@@ -45,10 +45,12 @@ static void open_private_handle(struct bbv_file *file)
     file->replay_handle_tried = true;
     MPI_Errhandler handler;
     PMPI_File_get_errhandler(MPI_FILE_NULL, &handler);
-    /* A failed open would go to the program's default handler. */
+    /* A failed open would go to the program's default handler, and a successful one can reset the
+     * shared pointer of the program's handle in Open MPI. */
     MPI_Comm comm = bbv_team_comm(&file->team);
-    bool risky = comm == MPI_COMM_NULL || handler != MPI_ERRORS_RETURN ||
-                 private_handles >= MOST_PRIVATE_HANDLES || !still_has_its_name(file);
+    bool risky = file->shared_pointer_moved || comm == MPI_COMM_NULL ||
+                 handler != MPI_ERRORS_RETURN || private_handles >= MOST_PRIVATE_HANDLES ||
+                 !still_has_its_name(file);
     PMPI_Errhandler_free(&handler);
     if (bbv_team_error(&file->team, -risky))
         return;
@@ -144,6 +146,18 @@ static int plan(struct replay *replay)
     return bbv_team_error(team, error);
 }
 
+/* A site can force an aggregator on Open MPI, which would hide a write that a full file system cut
+ * short. Then the piece's last byte has no room either. */
+static int confirm_end(const struct bbv_file *file, struct bbv_span extent, const char *data)
+{
+#ifdef OPEN_MPI
+    if (file->team.size > 1 && !bbv_span_empty(extent))
+        return bbv_write_fully(file->fd, data + (extent.hi - extent.lo - 1), 1, extent.hi - 1);
+#endif
+    (void)file, (void)extent, (void)data;
+    return 0;
+}
+
 static int write_extent(struct replay *replay, struct bbv_span extent, bool together)
 {
     struct bbv_file *file = replay->file;
@@ -159,7 +173,7 @@ static int write_extent(struct replay *replay, struct bbv_span extent, bool toge
         if (!(together ? bbv_next.File_write_at_all : bbv_next.File_write_at)(
                 replay->handle, extent.lo, data, bytes, MPI_BYTE, &status) &&
             !PMPI_Get_count(&status, MPI_BYTE, &written) && written == bytes)
-            return 0;
+            return together ? confirm_end(file, extent, data) : 0;
     }
     /* After a failure in MPI this finds the cause, which MPI does not always tell. */
     return bbv_write_fully(file->fd, data, bytes, extent.lo);

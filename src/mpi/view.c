@@ -131,14 +131,16 @@ int bbv_set_view(MPI_File handle, MPI_Offset displacement, MPI_Datatype etype,
 }
 
 /* The position of the end of the file, staged data included; negative if MPI has to find it.
- * Once a file has been staged it always comes from here, lest it depend on what has landed. */
+ * The MPIs differ on where a strided view ends. Once a file has been staged the answer always
+ * comes from here, lest it depend on what has landed. */
 static MPI_Offset end_position(struct bbv_file *file)
 {
     const struct bbv_view *view = &file->view;
     struct bbv_span two;
     MPI_Offset size;
     if (view->problem || !view->layout.size ||
-        !(file->ledger.file->last_serial || file->ledger.live->peer_count) ||
+        !(bbv_layout_contiguous(&view->layout) || file->ledger.file->last_serial ||
+          file->ledger.live->peer_count) ||
         !bbv_layout_span(&view->layout, view->origin, 0, 2 * view->layout.size, &two) ||
         bbv_file_size(file, &size))
         return -1;

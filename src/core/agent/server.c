@@ -181,15 +181,17 @@ static void hear_stranger(struct agent *agent, struct party *party)
         drop(party);
 }
 
-static void accept_all(struct agent *agent, struct party listener)
+/* False if connections cannot be accepted. */
+static bool accept_all(struct agent *agent, struct party listener)
 {
     /* A flood of connections gets only so much of each turn. */
     for (int i = 0; i < MOST_STRANGERS; i++) {
         int fd = accept4(listener.fd, NULL, NULL, SOCK_CLOEXEC);
         if (fd < 0) {
-            if (errno != EAGAIN)
+            bool drained = errno == EAGAIN;
+            if (!drained)
                 bbv_sleep(BBV_MILLISECOND);
-            return;
+            return drained;
         }
         if (listener.role == DOOR) {
             admit(agent, (struct party){.role = RANK, .fd = fd});
@@ -207,6 +209,7 @@ static void accept_all(struct agent *agent, struct party listener)
                                         .due = bbv_now() + REQUEST_PATIENCE}))
             hear_stranger(agent, &agent->parties[agent->count - 1]);
     }
+    return true;
 }
 
 static void hear(struct agent *agent, size_t index)
@@ -304,8 +307,7 @@ int bbv_agent_serve(const struct bbv_staging *staging, const char *name, int soc
     bool ready = agent.done_signal >= 0 && admit(&agent, door) &&
                  admit(&agent, (struct party){.role = TASK_SIGNAL, .fd = agent.done_signal});
     for (bool named = true; named;) {
-        if (ready)
-            accept_all(&agent, door);
+        ready = ready && accept_all(&agent, door);
         while (agent.watches || count_role(&agent, RANK))
             take_turn(&agent);
         /* Ranks connect under this lock, so none is left with a socket that nobody serves. */

@@ -15,6 +15,7 @@
 #define COURTESY BBV_SECOND
 #define HEARTBEAT BBV_SECOND
 #define RETRY BBV_SECOND
+#define PATIENCE (2 * BBV_SECOND)
 
 /* Each task has a window. One place is kept for the urgent. */
 #define MOST_TASKS 3
@@ -210,6 +211,9 @@ int64_t bbv_watch_tend(struct bbv_watch *watch, int *tasks, bool job_lives)
     bool brisk = quiet_for(watch) < SLOW;
     live->agent_seen = bbv_now();
     live->agent_asleep = !brisk;
+    /* Other jobs may hold the file on, but they have agents of their own. */
+    watch->job_gone_at = job_lives ? 0 : watch->job_gone_at ? watch->job_gone_at : bbv_now();
+    bool deserted = !job_lives && bbv_now() - watch->job_gone_at > PATIENCE;
     bool held = bbv_ledger_has_other(ledger, BBV_HOLDER);
     bool pending = bbv_ledger_holds_data(ledger);
     if (pending)
@@ -219,13 +223,16 @@ int64_t bbv_watch_tend(struct bbv_watch *watch, int *tasks, bool job_lives)
     if (live->retired || ledger->file->superseded)
         return BBV_WATCH_OVER;
 
+    if (deserted && held && (!pending || watch->failures))
+        return BBV_WATCH_OVER;
+    if (deserted)
+        live->hurry = bbv_now();
     if (!pending) {
         watch->served = watch->recalled;
         watch->closed_at = watch->failures = watch->declined_bytes = watch->answer = 0;
         if (!held)
-            return bbv_retire(ledger, watch->destination, false) || !bbv_ledger_named(ledger)
-                       ? BBV_WATCH_OVER
-                       : 5 * BRISK;
+            return bbv_retire(ledger, watch->destination, false) || deserted ? BBV_WATCH_OVER
+                                                                             : 5 * BRISK;
         tend_stamp(watch, held, false);
         if (ledger->file->lease || ledger->file->mark > BBV_MARK_IDLE)
             return brisk ? 5 * BRISK : SLOW;

@@ -29,7 +29,7 @@ struct bbv_watch {
     int64_t serving, wanted;
     bool aged;
 
-    int64_t closed_at, marked_at, stamped_at, failed_at, failures, declined_bytes;
+    int64_t job_gone_at, closed_at, marked_at, stamped_at, failed_at, failures, declined_bytes;
 };
 
 /* NULL if the ledger is gone or, given a nonce, another one by now. Takes the descriptor. */

@@ -1,0 +1,61 @@
+#include "core/policy.h"
+#include "support/unit.h"
+
+static int64_t now = BBV_SECOND;
+
+static enum bbv_reason write_once(struct bbv_policy *policy, int64_t bytes, int64_t runs)
+{
+    enum bbv_reason reason =
+        bbv_policy_judge(policy, (struct bbv_span){0, bytes}, bytes, runs, now);
+    bbv_policy_wrote(policy, reason ? bytes : 0, now, now + bytes);
+    now += bytes;
+    return reason;
+}
+
+static void long_runs_are_staged_only_if_something_hides_them(void **state)
+{
+    (void)state;
+    struct bbv_policy policy;
+    bbv_policy_start(&policy, false, true, false, BBV_MIB);
+    assert_int_equal(write_once(&policy, 8 * BBV_MIB, 1000), BBV_STAGED);
+    assert_int_equal(write_once(&policy, 8 * BBV_MIB, 1), BBV_LONG_RUNS);
+    now += BBV_SECOND;
+    assert_int_equal(write_once(&policy, 8 * BBV_MIB, 1), BBV_STAGED);
+    bbv_policy_start(&policy, false, false, false, BBV_MIB);
+    assert_int_equal(write_once(&policy, 8 * BBV_MIB, 1), BBV_STAGED);
+}
+
+static void frequent_flushes_stop_staging_until_they_stop(void **state)
+{
+    (void)state;
+    struct bbv_policy policy;
+    bbv_policy_start(&policy, false, true, false, BBV_MIB);
+    for (int i = 0; i < 10; i++) {
+        assert_int_equal(write_once(&policy, 100, 1), i < 2 ? BBV_STAGED : BBV_FREQUENT_FLUSHES);
+        bbv_policy_flush(&policy, BBV_EVERYTHING);
+    }
+    for (int i = 0; i < 20; i++)
+        write_once(&policy, 100, 1);
+    assert_int_equal(write_once(&policy, 100, 1), BBV_STAGED);
+}
+
+static void many_gaps_are_left_to_mpi(void **state)
+{
+    (void)state;
+    struct bbv_policy policy;
+    bbv_policy_start(&policy, false, true, false, BBV_MIB);
+    assert_true(bbv_policy_fears_gaps(&policy, BBV_MIB, 4096, 2 * BBV_MIB, 2));
+    assert_false(bbv_policy_fears_gaps(&policy, BBV_MIB, 4096, BBV_MIB, 2));
+    assert_false(bbv_policy_fears_gaps(&policy, 8192, 2, BBV_MIB, 2));
+    bbv_policy_start(&policy, true, true, false, BBV_MIB);
+    assert_false(bbv_policy_fears_gaps(&policy, BBV_MIB, 4096, 2 * BBV_MIB, 2));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(long_runs_are_staged_only_if_something_hides_them),
+        cmocka_unit_test(frequent_flushes_stop_staging_until_they_stop),
+        cmocka_unit_test(many_gaps_are_left_to_mpi)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.20)
+project(consumer LANGUAGES C CXX)
+find_package(bbview 0.1 REQUIRED)
+add_executable(from_c ../../../docs/checkpoint.c)
+add_executable(from_cxx main.cpp)
+target_link_libraries(from_c PRIVATE bbview::bbview)
+target_link_libraries(from_cxx PRIVATE bbview::bbview)

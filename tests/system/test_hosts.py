@@ -1,0 +1,29 @@
+"""Nodes that are truly separate, over a network file system."""
+
+import os
+import shutil
+
+import pytest
+from support.harness import SOURCE
+
+
+@pytest.mark.parametrize(
+    "mode, program",
+    [
+        ("safe", ["model", "shared/out.dat", 5, 250, "may-pass"]),
+        ("burst", ["model", "shared/out.dat", 6, 250, "may-pass"]),
+        ("safe", ["cases", "recall_while_asleep", "shared/out.dat"]),
+    ],
+)
+def test_separate_hosts(node, build, mode, program):
+    if os.geteuid() != 0:
+        pytest.skip("needs root, for namespaces and mounts")
+    build.need(shutil.which("glusterfsd"), "GlusterFS")
+    del node.env["BBVIEW_INTERFACE"]
+    env = {"LIBRARY": str(build.library), "BBVIEW_MODE": mode, "BBVIEW_BUFFER_SIZE": "3000"}
+    env |= {"OMPI_MCA_fcoll": "individual", "UCX_TLS": "self,posix"}
+    arguments = [SOURCE / "tests/system/two-hosts", build.launcher, build.program(program[0])]
+    result = node.bbview(*arguments, *program[1:], command=SOURCE / "scripts/with-gluster", env=env)
+    assert "libbbview" not in result.stderr
+    assert max(report["nodes"] for report in node.reports()) == 2
+    assert node.total("bytes_staged") > 0
