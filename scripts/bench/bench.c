@@ -225,6 +225,7 @@ int main(int argc, char **argv)
 
     bench_reopen(&bench, MPI_MODE_CREATE | MPI_MODE_RDWR);
     bench_view(&bench, 0, MPI_UINT64_T);
+    double opening = bench.seconds;
     pattern->write(&bench);
     double before_close = bench.seconds;
     bench_reopen(&bench, 0);
@@ -243,15 +244,15 @@ int main(int argc, char **argv)
     rest_at_barrier();
     struct rusage usage;
     getrusage(RUSAGE_SELF, &usage);
-    double figures[] = {bench.seconds, before_close, landed, (double)usage.ru_maxrss};
-    MPI_Allreduce(MPI_IN_PLACE, figures, 4, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+    double figures[] = {bench.seconds, before_close, landed, (double)usage.ru_maxrss, opening};
+    MPI_Allreduce(MPI_IN_PLACE, figures, 5, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
     if (!bench.rank && !bench.floor)
         verify(&bench, written);
     rest_at_barrier();
     if (!bench.rank)
         printf("{\"seconds\": %.6f, \"before_close\": %.6f, \"landed\": %.6f, \"peak_kib\": %.0f, "
-               "\"bytes\": %lld, \"calls\": %lld}\n",
-               figures[0], figures[1], figures[2], figures[3], (long long)written * WORD,
+               "\"opening\": %.6f, \"bytes\": %lld, \"calls\": %lld}\n",
+               figures[0], figures[1], figures[2], figures[3], figures[4], (long long)written * WORD,
                (long long)bench.calls);
     return MPI_Finalize();
 }

@@ -1,8 +1,6 @@
 #include "core/copy.h"
 
 #include <string.h>
-#include <sys/uio.h>
-#include <unistd.h>
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 
@@ -111,48 +109,4 @@ void bbv_gather(struct bbv_buffer buffer, int64_t position, int64_t bytes, void 
 void bbv_scatter(const struct bbv_piece *piece, intptr_t address, const void *packed)
 {
     copy_piece(piece, address, (char *)packed, false);
-}
-
-/* Devices map their memory in blocks of at least this size, so one probe speaks for a block. */
-#define DEVICE_BLOCK (2 * BBV_MIB)
-
-struct probe {
-    int64_t last;
-    bool readable;
-};
-
-static void probe_address(struct probe *probe, int64_t address, int64_t unit)
-{
-    if (!probe->readable || address / unit == probe->last / unit)
-        return;
-    probe->last = address;
-    char byte;
-    /* A sandbox that forbids the call says nothing about the address. */
-    probe->readable = process_vm_readv(getpid(), &(struct iovec){&byte, 1}, 1,
-                                       &(struct iovec){(void *)(intptr_t)address, 1}, 1, 0) == 1 ||
-                      errno != EFAULT;
-}
-
-static void probe_piece(void *context, const struct bbv_piece *piece)
-{
-    for (int64_t k = 0; k < bbv_max(piece->run_count, 1); k++) {
-        int64_t address = piece->offset + (piece->run_count ? piece->runs[k].offset : 0);
-        probe_address(context, address, DEVICE_BLOCK);
-        probe_address(context, address + (piece->count - 1) * piece->stride, DEVICE_BLOCK);
-    }
-}
-
-bool bbv_readable(struct bbv_buffer buffer, int64_t bytes)
-{
-    const struct bbv_layout *layout = buffer.layout;
-    struct bbv_span bounds;
-    if (!bbv_layout_bounds(layout, (bytes - 1) / layout->size + 1, &bounds))
-        return false;
-    struct probe probe = {-BBV_LIMIT, true};
-    probe_address(&probe, buffer.address + bounds.lo, BBV_PAGE);
-    probe_address(&probe, buffer.address + bounds.hi - 1, BBV_PAGE);
-    /* Only a type that is mostly gap can reach into several allocations. */
-    if (bounds.hi - bounds.lo > 64 * DEVICE_BLOCK && (bounds.hi - bounds.lo) / 64 > bytes)
-        bbv_layout_walk(layout, buffer.address, 0, bytes, probe_piece, &probe);
-    return probe.readable;
 }

@@ -16,8 +16,5 @@ void bbv_gather(struct bbv_buffer buffer, int64_t position, int64_t bytes, void 
 /* Spreads packed bytes over one piece, whose offsets count from `address`. */
 void bbv_scatter(const struct bbv_piece *piece, intptr_t address, const void *packed);
 
-/* Whether this process can read the first `bytes` of the buffer's stream. Device memory and wild
- * pointers fail; asking the kernel finds that out for every vendor's devices, without a fault. */
-bool bbv_readable(struct bbv_buffer buffer, int64_t bytes);
 
 #endif

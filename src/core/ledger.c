@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #define HEADER_BYTES ((int64_t)offsetof(struct bbv_ledger_file, slots))
+#define SPINS 200
 
 void bbv_ledger_name(struct bbv_identity identity, char name[BBV_NAME_BYTES])
 {
@@ -82,23 +83,29 @@ bool bbv_ledger_has_other(const struct bbv_ledger *ledger, enum bbv_presence pre
 /* The slots are the truth. After a death in mid-update the ranges are made safe from them. */
 static void rebuild_ranges(struct bbv_ledger_file *file)
 {
-    file->live.fresh.count = file->live.older.count = 0;
-    file->live.resumable = false;
+    bool pending = false;
     for (int64_t i = 0; i < file->slot_count; i++)
-        if (file->slots[i].serial && bbv_slot_head(file, &file->slots[i]) < file->slots[i].tail)
-            bbv_ranges_add(&file->live.fresh, BBV_EVERYTHING);
+        pending |= file->slots[i].serial && bbv_slot_head(file, &file->slots[i]) < file->slots[i].tail;
+    file->live.older = (struct bbv_ranges){pending, {BBV_EVERYTHING}};
+    file->live.fresh.count = 0;
+    file->live.resumable = false;
 }
 
 void bbv_ledger_enter(struct bbv_ledger *ledger)
 {
     struct bbv_live *live = ledger->live;
-    if (pthread_mutex_lock(&live->mutex) != EOWNERDEAD)
+    /* The ranks of a collective write all come at once, and each stays only a moment. */
+    int result = EBUSY;
+    for (int turn = 0; result == EBUSY && turn < SPINS; turn++)
+        result = pthread_mutex_trylock(&live->mutex);
+    if ((result == EBUSY ? pthread_mutex_lock(&live->mutex) : result) != EOWNERDEAD)
         return;
     rebuild_ranges(ledger->file);
     live->calls = (struct bbv_ranges){1, {BBV_EVERYTHING}};
-    live->elsewhere.count = 0;
+    struct bbv_ranges elsewhere = {0};
     for (int64_t i = 0; i < live->peer_count; i++)
-        bbv_ranges_add(&live->elsewhere, ledger->file->peers[i].held);
+        bbv_ranges_add(&elsewhere, ledger->file->peers[i].held);
+    live->elsewhere = elsewhere;
     pthread_mutex_consistent(&live->mutex);
 }
 
@@ -275,6 +282,8 @@ void bbv_ledger_remove(struct bbv_ledger *ledger)
 struct bbv_pending bbv_ledger_pending(struct bbv_ledger *ledger, struct bbv_span span)
 {
     const struct bbv_live *live = ledger->live;
+    if (!bbv_ledger_any_pending(ledger))
+        return (struct bbv_pending){0};
     bbv_ledger_enter(ledger);
     struct bbv_pending pending = {
         .end = bbv_max(bbv_ranges_end(&live->fresh), bbv_ranges_end(&live->older)),
@@ -297,6 +306,7 @@ void bbv_ledger_cut(struct bbv_ledger *ledger)
         ledger->file->slots[i].cut = ledger->file->slots[i].tail;
     for (int64_t i = 0; i < live->fresh.count; i++)
         bbv_ranges_add(&live->older, live->fresh.spans[i]);
+    atomic_thread_fence(memory_order_release);
     live->fresh.count = live->fresh_since = live->fresh_bytes = 0;
     live->resumable = false;
     bbv_ledger_leave(ledger);

@@ -75,6 +75,15 @@ struct bbv_pending {
 
 struct bbv_pending bbv_ledger_pending(struct bbv_ledger *ledger, struct bbv_span span);
 
+/* Here or elsewhere. It needs no mutex: ranges pass from fresh to older, and it reads in that order. */
+static inline bool bbv_ledger_any_pending(const struct bbv_ledger *ledger)
+{
+    const struct bbv_live *live = ledger->live;
+    return __atomic_load_n(&live->fresh.count, __ATOMIC_SEQ_CST) ||
+           __atomic_load_n(&live->older.count, __ATOMIC_SEQ_CST) ||
+           __atomic_load_n(&live->elsewhere.count, __ATOMIC_SEQ_CST);
+}
+
 static inline bool bbv_ledger_holds_data(struct bbv_ledger *ledger)
 {
     return bbv_ledger_pending(ledger, BBV_NOTHING).end;

@@ -13,10 +13,12 @@
 #define HEADER ((int64_t)sizeof(struct bbv_record))
 
 /* A streak of small records goes through a mapping, which saves the system calls. */
-#define SMALL_RECORD (32 * BBV_KIB)
+#define SMALL_RECORD (8 * BBV_KIB)
 #define STREAK 8
-#define LEAST_MAP (64 * BBV_KIB)
-#define MOST_MAP BBV_MIB
+
+/* Space is claimed ahead of the records, in steps that grow with the log. */
+#define LEAST_STEP (64 * BBV_KIB)
+#define MOST_STEP (2 * BBV_MIB)
 
 /* Data is hashed and written in slices that stay in the cache; O_DIRECT wants longer requests. */
 #define SLICE (256 * BBV_KIB)
@@ -103,9 +105,10 @@ static void set_reserved(struct bbv_log *log, int64_t reserved)
 static int reserve(struct bbv_log *log, int64_t end)
 {
     int64_t reserved = slot_of(log)->reserved;
-    end = bbv_round_up(end, BBV_PAGE);
     if (end <= reserved)
         return 0;
+    int64_t step = bbv_min(bbv_max(reserved, LEAST_STEP), bbv_min(MOST_STEP, log->capacity / 64));
+    end = bbv_round_up(bbv_max(end, reserved + step), BBV_PAGE);
     if (end > log->file_limit ||
         !bbv_staging_charge(log->ledger->staging, end - reserved, log->capacity))
         return -ENOSPC;
@@ -131,15 +134,12 @@ void bbv_log_abandon(struct bbv_log *log)
 
 static int map_ahead(struct bbv_log *log, int64_t tail, int64_t end)
 {
-    int64_t ahead = bbv_min(bbv_max(2 * (log->mapped.hi - log->mapped.lo), LEAST_MAP),
-                            bbv_min(MOST_MAP, log->capacity / 64));
-    struct bbv_span span = {bbv_round_down(tail, sysconf(_SC_PAGESIZE)),
-                            bbv_round_up(end + ahead, BBV_PAGE)};
-    size_t length = (size_t)(span.hi - span.lo);
     unmap(log);
-    int error = reserve(log, span.hi);
+    int error = reserve(log, end);
     if (error)
         return error;
+    struct bbv_span span = {bbv_round_down(tail, sysconf(_SC_PAGESIZE)), slot_of(log)->reserved};
+    size_t length = (size_t)(span.hi - span.lo);
     char *map = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED, log->fd, span.lo);
     if (map == MAP_FAILED)
         return bbv_errno();

@@ -44,14 +44,14 @@ static void note_pause(struct bbv_policy *policy, int64_t now)
     }
 }
 
-/* Whether a pause like the last would land a good part of what has been written since. */
+/* Whether a pause like the last would land what has been written since. */
 static bool pause_hides(const struct bbv_policy *policy)
 {
     double per_byte = policy->passed_bytes
                           ? (double)policy->passed_time / (double)policy->passed_bytes
                           : SLOW_NANOSECONDS_PER_BYTE;
     return !policy->local && policy->pause &&
-           2 * (double)policy->pause >= per_byte * (double)policy->burst_bytes;
+           (double)policy->pause >= per_byte * (double)policy->burst_bytes;
 }
 
 enum bbv_reason bbv_policy_judge(struct bbv_policy *policy, struct bbv_span span, int64_t bytes,

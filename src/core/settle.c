@@ -27,7 +27,7 @@ struct bbv_pending bbv_touched(struct bbv_ledger *ledger, int fd, struct bbv_spa
         return pending;
     }
     bbv_ledger_enter(ledger);
-    if (ledger->live->fresh.count || ledger->live->older.count || ledger->live->elsewhere.count)
+    if (bbv_ledger_any_pending(ledger))
         ledger->live->real_size = reach;
     bbv_ledger_leave(ledger);
     return pending;

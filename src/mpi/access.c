@@ -7,12 +7,9 @@ static int alone(struct bbv_call *call)
     struct bbv_file *file = call->file;
     bool writes = call->access.direction == BBV_WRITE;
     pthread_mutex_lock(&file->mutex);
-    struct bbv_pending pending = file->managed && !writes
-                                     ? bbv_ledger_pending(&file->ledger, BBV_NOTHING)
-                                     : (struct bbv_pending){0};
     /* Nothing has to be known of a call that cannot be staged, touch anything or be counted. */
     if (writes ? file->managed || file->reports
-               : pending.end || pending.end_elsewhere || !bbv_span_empty(file->policy.written))
+               : file->managed && (bbv_ledger_any_pending(&file->ledger) || !bbv_span_empty(file->policy.written)))
         bbv_call_describe(call);
     else
         call->problem = file->never;
@@ -108,6 +105,11 @@ int bbv_access(MPI_File handle, const struct bbv_access *access)
     struct bbv_call call = {.file = visit.file, .access = *access, .began = visit.began};
     int result = dispatch(&call);
     bbv_type_put(call.memory);
+    if (access->direction == BBV_WRITE) {
+        pthread_mutex_lock(&call.file->mutex);
+        bbv_policy_wrote(&call.file->policy, call.passed ? call.write.bytes : 0, call.began, bbv_now());
+        pthread_mutex_unlock(&call.file->mutex);
+    }
     if (result && access->form == BBV_NONBLOCKING && access->scope == BBV_ALONE && access->request)
         *access->request = MPI_REQUEST_NULL;
     return bbv_leave(&visit, result);

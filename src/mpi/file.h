@@ -7,6 +7,7 @@
 
 #include "core/log.h"
 #include "core/policy.h"
+#include "core/probe.h"
 #include "mpi/calls.h"
 #include "mpi/decode.h"
 #include "mpi/process.h"
@@ -69,6 +70,7 @@ struct bbv_file {
     struct bbv_log log;
     bool log_busy; /* with a collective write that is prepared */
     int64_t agent_told;
+    struct bbv_probe probe;
     struct bbv_policy policy;
     struct bbv_tally tally;
     bool passed_since_sync, shared_pointer_moved;

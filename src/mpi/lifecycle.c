@@ -46,7 +46,9 @@ void bbv_started(bool world)
     /* A restart may look for its checkpoint through POSIX before it opens anything through MPI. */
     struct bbv_area *area;
     bool closes_early = settings.mode < BBV_MODE_SAFE;
-    bbv_area_get(settings.dir, closes_early, &area);
+    /* Where every millisecond of a write shows, the agent is ready before the first. */
+    if (!bbv_area_get(settings.dir, closes_early, &area) && closes_early)
+        bbv_agent_tell(&area->agent, BBV_AGENT_GREET, NULL, -1);
     if (closes_early)
         bbv_watch_closed_files();
     bbv_inside = false;

@@ -169,9 +169,9 @@ static int await_other_nodes(struct bbv_file *file)
 
 static int agree_on_error(MPI_Comm comm, int error)
 {
-    error = error < 0 ? error : 0;
-    PMPI_Allreduce(MPI_IN_PLACE, &error, 1, MPI_INT, MPI_MIN, comm);
-    return error;
+    int64_t worst = error < 0 ? -error : 0;
+    bbv_comm_agree(comm, &worst, 1);
+    return (int)-worst;
 }
 
 /* MPI put the pointers at the end that the file had before it caught up. */
@@ -196,8 +196,8 @@ static int set_up(struct bbv_file *file, MPI_Comm comm, MPI_Info info,
     struct ballot own = {.error = ENOMEM};
     if (file && file->name)
         own = cast(file, comm, info, before, &problem);
-    struct ballot agreed;
-    PMPI_Allreduce(&own, &agreed, sizeof own / 8, MPI_INT64_T, MPI_MAX, comm);
+    struct ballot agreed = own;
+    bbv_comm_agree(comm, (int64_t *)&agreed, sizeof agreed / 8);
     if (agreed.error || !file)
         return -(int)agreed.error;
     if (problem && own.complainer == agreed.complainer)

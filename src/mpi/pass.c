@@ -66,7 +66,7 @@ static int hand_over(struct bbv_call *call, const struct bbv_access *access, enu
         file->tally.reasons[reason]++;
         file->tally.bytes_passed += code ? 0 : call->write.bytes;
         file->passed_since_sync = true;
-        bbv_policy_wrote(&file->policy, call->write.bytes, call->began, bbv_now());
+        call->passed = true;
     }
     return code;
 }
@@ -119,9 +119,8 @@ int bbv_pass_alone(struct bbv_call *call, enum bbv_reason reason)
 struct bbv_census bbv_census_of(const struct bbv_call *call)
 {
     struct bbv_span span = call->write.span;
-    struct bbv_pending pending = bbv_ledger_pending(&call->file->ledger, BBV_NOTHING);
     return (struct bbv_census){call->problem == BBV_BAD_ARGUMENT,
-                               pending.end || pending.end_elsewhere,
+                               bbv_ledger_any_pending(&call->file->ledger),
                                bbv_span_empty(span) ? -BBV_LIMIT : -span.lo, span.hi};
 }
 

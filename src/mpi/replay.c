@@ -108,33 +108,42 @@ static int lock_all_nodes(struct bbv_file *file)
     }
 }
 
-/* Opens the merges and decides who writes which windows. Returns 1 if there is nothing to do. */
-static int plan(struct replay *replay)
+/* Opens the nodes' merges and finds out whether they must exchange. Gives the span to be tiled. */
+static int survey(struct replay *replay, bool check_data, struct bbv_span *span)
 {
     struct bbv_file *file = replay->file;
     struct bbv_team *team = &file->team;
     struct bbv_merge *merge = &replay->merge;
-    int error = bbv_merge_open(merge, &file->ledger,
-                               (struct bbv_merge_options){team->lane, team->node_size, false});
+    bbv_merge_close(merge);
+    int error = bbv_merge_open(
+        merge, &file->ledger, (struct bbv_merge_options){team->lane, check_data ? team->node_size : 0, false});
     if (error == -EBADMSG)
         bbv_ledger_fail(&file->ledger, error, merge->problem);
-    bool empty = bbv_span_empty(merge->span);
     struct {
         int64_t error, negated_lo, hi, short_extents;
-    } all = {-error, empty ? -BBV_LIMIT : -merge->span.lo, merge->span.hi,
+    } all = {-error, bbv_span_empty(merge->span) ? -BBV_LIMIT : -merge->span.lo, merge->span.hi,
              !bbv_extents_long(merge->bytes, merge->extents)};
     BBV_AGREE(team, &all);
-    if (all.error)
-        return (int)-all.error;
-
     replay->exchanges = bbv_file_spans_nodes(file) && all.short_extents;
-    if (replay->kind == BBV_REPLAY_INTO_LOGS && !replay->exchanges)
+    *span = replay->exchanges ? (struct bbv_span){-all.negated_lo, all.hi} : merge->span;
+    return (int)-all.error;
+}
+
+/* Decides who writes which windows. Returns 1 if there is nothing to do. */
+static int plan(struct replay *replay)
+{
+    struct bbv_file *file = replay->file;
+    struct bbv_team *team = &file->team;
+    struct bbv_span span;
+    bool into_logs = replay->kind == BBV_REPLAY_INTO_LOGS;
+    int error = into_logs ? survey(replay, false, &span) : 0;
+    if (!error && into_logs && !replay->exchanges)
         return 1;
-    struct bbv_span span = merge->span;
+    if (error || (error = survey(replay, true, &span)))
+        return error;
     replay->writers = team->node_size;
     replay->place = team->lane;
     if (replay->exchanges) {
-        span = (struct bbv_span){-all.negated_lo, all.hi};
         replay->writers = (int64_t)team->lanes * team->nodes;
         replay->place = team->lane < team->lanes ? team->lane * team->nodes + team->node : -1;
     }

@@ -31,6 +31,28 @@ static struct bbv_channel *channels;
 static int channel_count;
 static uint64_t used_tags[TAGS / 64];
 
+static void complete(MPI_Request *request)
+{
+    int64_t began = 0;
+    for (int done = 0, turn = 0; !PMPI_Test(request, &done, MPI_STATUS_IGNORE) && !done; turn++) {
+        if (turn < 16)
+            continue;
+        int64_t now = bbv_now();
+        began = began ? began : now;
+        if (now - began > YIELD)
+            bbv_sleep(NAP);
+        else if (now - began > SPIN)
+            sched_yield();
+    }
+}
+
+void bbv_comm_agree(MPI_Comm comm, int64_t *words, size_t count)
+{
+    MPI_Request request;
+    if (!PMPI_Iallreduce(MPI_IN_PLACE, words, (int)count, MPI_INT64_T, MPI_MAX, comm, &request))
+        complete(&request);
+}
+
 static void release(struct bbv_channel *channel)
 {
     if (!channel)
@@ -189,9 +211,9 @@ int bbv_team_form(struct bbv_team *team, MPI_Comm comm, int64_t node_key,
         error = bbv_first_error(error, open_channel(team, comm, team->id));
     free(team->scratch);
     team->scratch = calloc(BBV_TEAM_WORDS + BBV_TEAM_NODE_WORDS * (size_t)team->nodes, 8);
-    error = team->scratch ? error : -ENOMEM;
-    PMPI_Allreduce(MPI_IN_PLACE, &error, 1, MPI_INT, MPI_MIN, comm);
-    return error;
+    int64_t worst = team->scratch ? -error : ENOMEM;
+    bbv_comm_agree(comm, &worst, 1);
+    return (int)-worst;
 }
 
 void bbv_team_leave(struct bbv_team *team)
@@ -221,21 +243,6 @@ MPI_Comm bbv_team_comm(const struct bbv_team *team)
     return shared && threads == MPI_THREAD_MULTIPLE ? MPI_COMM_NULL
            : team->channel                          ? team->channel->comm
                                                     : MPI_COMM_SELF;
-}
-
-static void complete(MPI_Request *request)
-{
-    int64_t began = 0;
-    for (int done = 0, turn = 0; !PMPI_Test(request, &done, MPI_STATUS_IGNORE) && !done; turn++) {
-        if (turn < 16)
-            continue;
-        int64_t now = bbv_now();
-        began = began ? began : now;
-        if (now - began > YIELD)
-            bbv_sleep(NAP);
-        else if (now - began > SPIN)
-            sched_yield();
-    }
 }
 
 void bbv_team_swap(struct bbv_team *team, int to, const void *out, size_t out_bytes, int from,

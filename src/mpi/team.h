@@ -34,6 +34,9 @@ struct bbv_team_bid {
     int64_t no_memory, no_channel;
 };
 
+/* An allreduce of maxima over the program's communicator, for use before there is a team. */
+void bbv_comm_agree(MPI_Comm comm, int64_t *words, size_t count);
+
 /* Ranks with the same key are a node. */
 struct bbv_team_bid bbv_team_bid(struct bbv_team *team, MPI_Comm comm, int64_t node_key);
 /* Collective. Succeeds or fails on every rank. */

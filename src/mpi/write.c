@@ -70,7 +70,7 @@ static enum bbv_reason prepare_call(struct bbv_call *call)
     struct bbv_view *view = &file->view;
     if (file->log_busy)
         return BBV_THREADS;
-    if (!bbv_readable(write->buffer, write->bytes))
+    if (!bbv_readable(&file->probe, write->buffer, write->bytes, call->began))
         return BBV_DEVICE_MEMORY;
     if (write->span.hi - write->span.lo != write->bytes && !view->digested) {
         view->digest = bbv_log_digest(&view->layout);
@@ -93,7 +93,6 @@ static int finish_staged(struct bbv_call *call)
     file->tally.bytes_direct += write->direct ? write->bytes : 0;
     if (call->access.pointer == BBV_INDIVIDUAL && write->bytes)
         bbv_position_set(file, (write->position + write->bytes) / file->view.etype_size);
-    bbv_policy_wrote(&file->policy, 0, call->began, bbv_now());
     return bbv_call_complete(call, write->bytes);
 }
 

@@ -1,6 +1,6 @@
 /* Random trees against a plain list of their bytes' offsets. */
 #include "core/build.h"
-#include "core/copy.h"
+#include "core/probe.h"
 #include "core/window.h"
 #include "support/random.h"
 #include "support/unit.h"
@@ -167,16 +167,21 @@ static void direct_io_needs_every_run_large(void **state)
     assert_true(bbv_layout_runs_large(&BBV_LAYOUT_BYTES, 5, 8192, 4096, 8192));
 }
 
+static bool readable(struct bbv_buffer buffer, int64_t bytes)
+{
+    return bbv_readable(&(struct bbv_probe){0}, buffer, bytes, 0);
+}
+
 static void unreadable_memory_is_found_without_a_fault(void **state)
 {
     (void)state;
     char *pages = mmap(NULL, 8192, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     struct bbv_buffer buffer = {&BBV_LAYOUT_BYTES, (intptr_t)pages};
-    assert_true(bbv_readable(buffer, 8192));
+    assert_true(readable(buffer, 8192));
     mprotect(pages + 4096, 4096, PROT_NONE);
-    assert_true(bbv_readable(buffer, 4096));
-    assert_false(bbv_readable(buffer, 4097));
-    assert_false(bbv_readable((struct bbv_buffer){&BBV_LAYOUT_BYTES, 0}, 1));
+    assert_true(readable(buffer, 4096));
+    assert_false(readable(buffer, 4097));
+    assert_false(readable((struct bbv_buffer){&BBV_LAYOUT_BYTES, 0}, 1));
     munmap(pages, 8192);
 }
 

@@ -236,6 +236,7 @@ static void step(void)
     struct handle *handle =
         handles->members && chance(25) ? &handles[pick(1, HANDLES - 1)] : handles;
     int what = pick(0, 99);
+    bool resets_shared = handle != handles && (handle->members ? what >= 70 && what < 77 : what < 8);
     if (!handle->members && (handle == handles || what < 8))
         step_open(handle);
     else if (!handle->members)
@@ -256,6 +257,9 @@ static void step(void)
         check_through_posix(pick(0, model.ranks - 1), chance(50));
     else if (what < 98 && begin_step(handle->members, NULL))
         OK(MPI_File_sync(handle->file));
+    /* Between hosts, Open MPI keeps the shared pointers of all of a file's handles in one place. */
+    if (resets_shared && handles->may_share && begin_step(everyone(), NULL))
+        OK(MPI_File_seek_shared(handles->file, handles->shared_position, MPI_SEEK_SET));
     if (what >= 98 && handle->members) {
         handle->atomic = !handle->atomic && chance(15);
         if (begin_step(handle->members, NULL))

@@ -11,7 +11,8 @@
 #define BBV_AGENT_SOCKET_FD 3
 
 enum bbv_order {
-    BBV_AGENT_WAKE = 1,
+    BBV_AGENT_GREET = 1,
+    BBV_AGENT_WAKE,
     BBV_AGENT_WATCH,   /* this ledger; its destination's descriptor comes along */
     BBV_AGENT_LISTEN,  /* for recalls of this ledger, on the socket that comes along */
     BBV_AGENT_DISPOSE, /* of the deleted log that comes along: freeing its pages takes time */

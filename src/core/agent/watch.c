@@ -207,7 +207,7 @@ int64_t bbv_watch_tend(struct bbv_watch *watch, int *tasks, bool job_lives)
     if (watch->destination < 0)
         return tend_swept(watch, tasks);
 
-    /* A rank commits before it reads this flag, so one of the two sees the other. */
+    /* A rank commits before it reads the flag, so one of the two sees the other. */
     bool brisk = quiet_for(watch) < SLOW;
     live->agent_seen = bbv_now();
     live->agent_asleep = !brisk;
