@@ -16,5 +16,4 @@ void bbv_gather(struct bbv_buffer buffer, int64_t position, int64_t bytes, void 
 /* Spreads packed bytes over one piece, whose offsets count from `address`. */
 void bbv_scatter(const struct bbv_piece *piece, intptr_t address, const void *packed);
 
-
 #endif

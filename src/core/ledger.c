@@ -85,7 +85,8 @@ static void rebuild_ranges(struct bbv_ledger_file *file)
 {
     bool pending = false;
     for (int64_t i = 0; i < file->slot_count; i++)
-        pending |= file->slots[i].serial && bbv_slot_head(file, &file->slots[i]) < file->slots[i].tail;
+        pending |=
+            file->slots[i].serial && bbv_slot_head(file, &file->slots[i]) < file->slots[i].tail;
     file->live.older = (struct bbv_ranges){pending, {BBV_EVERYTHING}};
     file->live.fresh.count = 0;
     file->live.resumable = false;

@@ -75,7 +75,8 @@ struct bbv_pending {
 
 struct bbv_pending bbv_ledger_pending(struct bbv_ledger *ledger, struct bbv_span span);
 
-/* Here or elsewhere. It needs no mutex: ranges pass from fresh to older, and it reads in that order. */
+/* Here or elsewhere. It needs no mutex: ranges pass from fresh to older, and it reads in that
+ * order. */
 static inline bool bbv_ledger_any_pending(const struct bbv_ledger *ledger)
 {
     const struct bbv_live *live = ledger->live;

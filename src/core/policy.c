@@ -7,12 +7,17 @@
 #define ENOUGH_LOCAL_REQUESTS 2048
 #define THIN_SPANS_BORNE 2
 
-#define LONG_LOCAL_RUN (2 * BBV_KIB)
 #define LEAST_LONG_RUN (64 * BBV_KIB)
 #define MOST_LONG_RUN (4 * BBV_MIB)
 
-/* A destination that takes longer than this for a byte is not a page cache. */
-#define SLOW_NANOSECONDS_PER_BYTE 2
+/* Against a page cache staging wins outright on small calls and on the shortest runs. On other
+ * strided writes it depends on the MPI, so some writes pass through and are timed. */
+#define SHORT_LOCAL_RUN INT64_C(64)
+#define LONG_LOCAL_RUN INT64_C(1536)
+#define TRIAL (5 * BBV_MILLISECOND)
+#define SLOW_NANOSECONDS_PER_BYTE 7
+
+#define USUAL_NANOSECONDS_PER_BYTE 2
 #define SHORTEST_PAUSE (10 * BBV_MILLISECOND)
 
 static _Atomic int64_t last_pause, last_thin_spans;
@@ -49,7 +54,7 @@ static bool pause_hides(const struct bbv_policy *policy)
 {
     double per_byte = policy->passed_bytes
                           ? (double)policy->passed_time / (double)policy->passed_bytes
-                          : SLOW_NANOSECONDS_PER_BYTE;
+                          : USUAL_NANOSECONDS_PER_BYTE;
     return !policy->local && policy->pause &&
            (double)policy->pause >= per_byte * (double)policy->burst_bytes;
 }
@@ -67,9 +72,12 @@ enum bbv_reason bbv_policy_judge(struct bbv_policy *policy, struct bbv_span span
 
     if (pause_hides(policy))
         return BBV_STAGED;
-    if (policy->local ? bytes / runs >= LONG_LOCAL_RUN
-                      : policy->waits_at_close && bytes / runs >= policy->long_run)
+    int64_t run = bytes / runs;
+    if (policy->local ? run >= LONG_LOCAL_RUN : policy->waits_at_close && run >= policy->long_run)
         return BBV_LONG_RUNS;
+    if (policy->local && policy->waits_at_close && runs > 1 && run >= SHORT_LOCAL_RUN &&
+        !policy->slow)
+        return BBV_FAST_DESTINATION;
     if (policy->thin_spans >= THIN_SPANS_BORNE && policy->requests < enough_requests(policy))
         return BBV_FREQUENT_FLUSHES;
     return BBV_STAGED;
@@ -88,12 +96,14 @@ bool bbv_policy_fears_gaps(const struct bbv_policy *policy, int64_t bytes, int64
 void bbv_policy_wrote(struct bbv_policy *policy, int64_t passed_bytes, int64_t began, int64_t now)
 {
     policy->last_write = now;
-    if (passed_bytes < LEAST_LONG_RUN)
+    if (!passed_bytes)
         return;
     policy->passed_bytes += passed_bytes;
     policy->passed_time += now - began;
-    if (policy->passed_time > 20 * SHORTEST_PAUSE &&
-        policy->passed_time / policy->passed_bytes >= 2 * SLOW_NANOSECONDS_PER_BYTE)
+    policy->slow = policy->passed_time > TRIAL &&
+                   policy->passed_time > SLOW_NANOSECONDS_PER_BYTE * policy->passed_bytes;
+    /* No page cache is this slow with long runs. */
+    if (policy->slow && passed_bytes >= LEAST_LONG_RUN && policy->passed_time > 40 * TRIAL)
         policy->local = false;
 }
 

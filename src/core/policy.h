@@ -22,6 +22,7 @@ struct bbv_policy {
     int64_t pause;      /* how long the program last computed after a write */
     int64_t thin_spans; /* flushes in a row that came after only a few requests */
     int64_t passed_bytes, passed_time;
+    bool slow; /* what passed through took longer than staging would have */
 };
 
 /* A new handle starts from the history of the last one. */

@@ -5,7 +5,8 @@
 
 #include "core/copy.h"
 
-/* Starts as zeros. It remembers the last good pages for a moment, to spare small writes the call. */
+/* Starts as zeros. It remembers the last good pages for a moment, to spare small writes the call.
+ */
 struct bbv_probe {
     struct bbv_span pages;
     int64_t until;

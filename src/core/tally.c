@@ -8,6 +8,9 @@
 
 const struct bbv_label bbv_reasons[BBV_REASON_COUNT] = {
     [BBV_STAGED] = {"staged", NULL},
+    [BBV_FAST_DESTINATION] = {"fast_destination",
+                              "the destination is a local disk and as fast as staging; "
+                              "BBVIEW_STAGE=always stages all the same"},
     [BBV_LONG_RUNS] = {"long_runs",
                        "these writes already run at the destination's full speed; on a "
                        "shared file system BBVIEW_MODE=burst hides them"},

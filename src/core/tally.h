@@ -7,6 +7,7 @@
 /* Why a write passed through. When ranks differ, the largest speaks for the call. */
 enum bbv_reason {
     BBV_STAGED,
+    BBV_FAST_DESTINATION,
     BBV_LONG_RUNS,
     BBV_FREQUENT_FLUSHES,
     BBV_GAPS,

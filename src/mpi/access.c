@@ -9,7 +9,8 @@ static int alone(struct bbv_call *call)
     pthread_mutex_lock(&file->mutex);
     /* Nothing has to be known of a call that cannot be staged, touch anything or be counted. */
     if (writes ? file->managed || file->reports
-               : file->managed && (bbv_ledger_any_pending(&file->ledger) || !bbv_span_empty(file->policy.written)))
+               : file->managed && (bbv_ledger_any_pending(&file->ledger) ||
+                                   !bbv_span_empty(file->policy.written)))
         bbv_call_describe(call);
     else
         call->problem = file->never;
@@ -90,10 +91,15 @@ static int nonblocking_write(struct bbv_call *call)
 static int dispatch(struct bbv_call *call)
 {
     const struct bbv_access *access = &call->access;
-    if (access->scope == BBV_ALONE || !call->file->managed)
+    struct bbv_file *file = call->file;
+    if (access->scope == BBV_ALONE || !file->managed || file->amode & MPI_MODE_RDONLY)
         return alone(call);
     if (access->form == BBV_NONBLOCKING)
         return access->direction == BBV_WRITE ? nonblocking_write(call) : alone(call);
+    call->coasts = access->direction == BBV_WRITE && file->coast && !file->split.active;
+    file->coast -= call->coasts;
+    if (call->coasts)
+        return alone(call);
     return access->form == BBV_SPLIT ? split(call) : together(call);
 }
 
@@ -107,7 +113,8 @@ int bbv_access(MPI_File handle, const struct bbv_access *access)
     bbv_type_put(call.memory);
     if (access->direction == BBV_WRITE) {
         pthread_mutex_lock(&call.file->mutex);
-        bbv_policy_wrote(&call.file->policy, call.passed ? call.write.bytes : 0, call.began, bbv_now());
+        bbv_policy_wrote(&call.file->policy, call.passed ? call.write.bytes : 0, call.began,
+                         bbv_now());
         pthread_mutex_unlock(&call.file->mutex);
     }
     if (result && access->form == BBV_NONBLOCKING && access->scope == BBV_ALONE && access->request)

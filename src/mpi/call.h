@@ -14,8 +14,8 @@ struct bbv_call {
         write; /* `bytes` and `span` hold for reads too; the span errs on the wide side */
     enum bbv_reason problem; /* why it cannot be staged */
     bool parted;             /* the program made it collectively, and it goes on alone */
-    bool passed;
-    int raised;              /* an error that MPI found in the arguments, and has raised */
+    bool coasts, passed;
+    int raised; /* an error that MPI found in the arguments, and has raised */
 };
 
 static inline void bbv_call_part(struct bbv_call *call)

@@ -41,12 +41,13 @@ static bool may_leave_to_agent(struct bbv_file *file)
     if (bbv_file_spans_nodes(file) &&
         ((pending && !ledger->has_marker) || ledger->live.holders != file->team.node_size))
         return false;
-    if (!bbv_file_leads(file) || (!pending && !bbv_file_spans_nodes(file)))
+    if (bbv_linger(file->area, &file->ledger, file->settings.mode == BBV_MODE_BURST))
+        return false;
+    if (!bbv_file_leads(file))
         return true;
     /* Telling the agent afresh finds out whether it lives. */
     file->agent_told = 0;
-    return !bbv_agent_attend(&file->area->agent, &file->ledger, file->fd, &file->agent_told) &&
-           !bbv_linger(file->area, &file->ledger, file->settings.mode == BBV_MODE_BURST);
+    return !bbv_agent_attend(&file->area->agent, &file->ledger, file->fd, &file->agent_told);
 }
 
 static int land_or_leave(struct bbv_file *file, bool closing)

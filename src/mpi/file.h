@@ -52,8 +52,11 @@ struct bbv_file {
     /* These change only in collective calls, and are the same on all ranks. */
     enum bbv_reason never; /* why nothing is staged, if so */
     bool atomic;
-    bool suspended; /* by a nonblocking collective write, until the next sync */
-    bool gaps;      /* the last collective write left too many */
+    bool suspended;          /* by a nonblocking collective write, until the next sync */
+    bool remote;             /* the destination is no page cache on any node */
+    enum bbv_reason verdict; /* on the last collective write */
+    int64_t verdicts;        /* how often in a row it was that */
+    int64_t coast;           /* so many more pass through for that reason, without a vote */
     int64_t calls;
     MPI_File replay_handle;
     bool replay_handle_tried;

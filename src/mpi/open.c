@@ -111,6 +111,7 @@ static void adopt(struct bbv_file *file, const struct ballot *agreed)
     settings->buffer_size = bbv_min(bbv_max(-agreed->negated_window, LEAST_WINDOW), MOST_WINDOW);
     file->id = agreed->team.fresh_id;
     file->stripe = agreed->stripe;
+    file->remote = agreed->remote;
     file->reports = agreed->reports;
     file->never = (enum bbv_reason)agreed->unmanaged;
     if (!file->never && file->amode & MPI_MODE_SEQUENTIAL)

@@ -92,9 +92,7 @@ int bbv_pass_alone(struct bbv_call *call, enum bbv_reason reason)
         return call->raised;
     short lock = lock_for(call, reason);
     /* A collective call reaches over the other ranks' spans too. */
-    struct bbv_span span = access.scope == BBV_TOGETHER && access.direction == BBV_WRITE
-                               ? BBV_EVERYTHING
-                               : write->span;
+    struct bbv_span span = access.scope == BBV_TOGETHER ? BBV_EVERYTHING : write->span;
     int error = bbv_settle_alone(file, span, cause_of(call), lock);
     /* The other ranks of a collective are waiting for this one, whatever it has found. */
     if (error && access.scope == BBV_ALONE)
@@ -161,5 +159,7 @@ int bbv_pass_together(struct bbv_call *call, enum bbv_reason reason, const struc
     pthread_mutex_lock(&file->mutex);
     int code = hand_over(call, &call->access, reason, false);
     pthread_mutex_unlock(&file->mutex);
-    return bbv_first_error(code, bbv_team_error(&file->team, bbv_error_of_code(code)));
+    return cause == BBV_BY_READ
+               ? code
+               : bbv_first_error(code, bbv_team_error(&file->team, bbv_error_of_code(code)));
 }

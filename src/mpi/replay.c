@@ -116,7 +116,8 @@ static int survey(struct replay *replay, bool check_data, struct bbv_span *span)
     struct bbv_merge *merge = &replay->merge;
     bbv_merge_close(merge);
     int error = bbv_merge_open(
-        merge, &file->ledger, (struct bbv_merge_options){team->lane, check_data ? team->node_size : 0, false});
+        merge, &file->ledger,
+        (struct bbv_merge_options){team->lane, check_data ? team->node_size : 0, false});
     if (error == -EBADMSG)
         bbv_ledger_fail(&file->ledger, error, merge->problem);
     struct {

@@ -158,6 +158,7 @@ static int map_nodes(struct bbv_team *team, MPI_Comm comm, int64_t node_key)
         for (; after < team->size && members[after].key == members[first].key; after++)
             if (members[after].rank == team->rank)
                 team->lane = after - first;
+        team->id ^= members[first].key;
         if (members[first].key == node_key) {
             team->node = team->nodes;
             team->node_size = after - first;
@@ -208,7 +209,7 @@ int bbv_team_form(struct bbv_team *team, MPI_Comm comm, int64_t node_key,
     team->tag = (int)agreed->tag;
     int error = agreed->node_key != -agreed->negated_node_key ? map_nodes(team, comm, node_key) : 0;
     if (!shared)
-        error = bbv_first_error(error, open_channel(team, comm, team->id));
+        error = bbv_first_error(error, open_channel(team, comm, agreed->fresh_id));
     free(team->scratch);
     team->scratch = calloc(BBV_TEAM_WORDS + BBV_TEAM_NODE_WORDS * (size_t)team->nodes, 8);
     int64_t worst = team->scratch ? -error : ENOMEM;

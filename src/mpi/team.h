@@ -17,7 +17,7 @@ struct bbv_channel;
 
 struct bbv_team {
     struct bbv_channel *channel; /* NULL for one rank */
-    int64_t id;                  /* the same for all open files of these ranks */
+    int64_t id;                  /* the same for all open files of these ranks on these nodes */
     int rank, size, tag;
     int node, nodes;
     int lane, node_size; /* this rank's place on its node, and how many are there */

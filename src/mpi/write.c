@@ -8,6 +8,8 @@
 
 #include <stdlib.h>
 
+#define COAST 32
+
 /* What the ranks of a collective write tell each other. If the nodes keep track of each other, a
  * span for each comes first, with its start negated. */
 struct vote {
@@ -103,6 +105,8 @@ static enum bbv_reason obstacle(const struct bbv_call *call)
     if (call->problem)
         return call->problem;
     const struct bbv_live *live = file->ledger.live;
+    if (call->coasts)
+        return file->verdict;
     if (call->access.pointer == BBV_SHARED)
         return BBV_SHARED_POINTER;
     if (file->suspended)
@@ -238,16 +242,16 @@ static struct vote *take_vote(const struct share *share)
     return vote;
 }
 
-static enum bbv_reason verdict(struct bbv_file *file, const struct vote *vote)
+static enum bbv_reason verdict(const struct bbv_file *file, const struct vote *vote)
 {
     if (vote->problem || !vote->bytes)
         return (enum bbv_reason)vote->problem;
     if (vote->willing_bytes < vote->bytes - vote->willing_bytes)
         return (enum bbv_reason)vote->opinion;
     int64_t reach = bbv_min(vote->reach, vote->census.hi + vote->census.negated_lo);
-    file->gaps =
-        bbv_policy_fears_gaps(&file->policy, vote->bytes, vote->runs, reach, vote->writers);
-    return file->gaps ? BBV_GAPS : BBV_STAGED;
+    return bbv_policy_fears_gaps(&file->policy, vote->bytes, vote->runs, reach, vote->writers)
+               ? BBV_GAPS
+               : BBV_STAGED;
 }
 
 /* Votes until every rank is prepared and rule 2 holds, or there is a reason to pass through.
@@ -313,14 +317,21 @@ int bbv_write_together(struct bbv_call *call)
     share.opinion = share.problem || !call->write.bytes ? BBV_STAGED : judge(call);
     pthread_mutex_unlock(&file->mutex);
     /* Copying ahead of the vote uses the time that this rank would wait for the others. */
-    if (!share.opinion && !file->gaps)
+    if (file->verdicts ? !file->verdict : !share.opinion)
         prepare_share(&share);
 
     struct vote *vote;
     int reason = reach_agreement(&share, &vote);
+    if (reason >= 0 && vote->bytes) {
+        file->verdicts = (int)file->verdict == reason ? bbv_min(file->verdicts + 1, COAST) : 1;
+        file->verdict = (enum bbv_reason)reason;
+    }
     if (!reason)
         return commit_together(&share);
     abandon_share(&share);
     struct bbv_census census = vote->census;
+    /* Voting keeps the ranks in step, which shows against a destination as fast as memory. */
+    if (!file->remote && !census.pending && reason > 0 && reason <= BBV_GAPS)
+        file->coast = reason == BBV_FAST_DESTINATION ? file->verdicts - 1 : COAST;
     return reason < 0 ? reason : bbv_pass_together(call, (enum bbv_reason)reason, &census);
 }
