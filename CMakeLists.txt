@@ -75,6 +75,8 @@ target_link_options(bbview INTERFACE LINKER:--no-as-needed)
 
 add_executable(bbview-bench scripts/bench/bench.c scripts/bench/patterns.c)
 target_link_libraries(bbview-bench PRIVATE MPI::MPI_C)
+add_executable(bbview-copy-bench scripts/bench/copy.c)
+target_link_libraries(bbview-copy-bench PRIVATE bbview_core)
 
 include(scripts/packaging/install.cmake)
 if(BUILD_TESTING)

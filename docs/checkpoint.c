@@ -7,12 +7,16 @@
 
 #include <stdio.h>
 
-enum { CELLS = 1000, STEPS = 3 };
+enum {
+    CELLS = 1000,
+    STEPS = 3
+};
 
 static int write_checkpoint(const char *name, const double *field, int rank)
 {
     MPI_File file;
-    if (MPI_File_open(MPI_COMM_WORLD, name, MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &file))
+    if (MPI_File_open(MPI_COMM_WORLD, name, MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL,
+                      &file))
         return 1;
     int failed = MPI_File_write_at_all(file, (MPI_Offset)sizeof *field * CELLS * rank, field, CELLS,
                                        MPI_DOUBLE, MPI_STATUS_IGNORE);

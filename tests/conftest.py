@@ -62,7 +62,9 @@ def small_disk():
 
     def mount(directory, size):
         directory.mkdir(exist_ok=True)
-        subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={size}", "small", directory], check=True)
+        subprocess.run(
+            ["mount", "-t", "tmpfs", "-o", f"size={size}", "small", directory], check=True
+        )
         mounted.append(directory)
         return lambda size: subprocess.run(
             ["mount", "-o", f"remount,size={size}", directory], check=True

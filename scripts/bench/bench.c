@@ -252,7 +252,7 @@ int main(int argc, char **argv)
     if (!bench.rank)
         printf("{\"seconds\": %.6f, \"before_close\": %.6f, \"landed\": %.6f, \"peak_kib\": %.0f, "
                "\"opening\": %.6f, \"bytes\": %lld, \"calls\": %lld}\n",
-               figures[0], figures[1], figures[2], figures[3], figures[4], (long long)written * WORD,
-               (long long)bench.calls);
+               figures[0], figures[1], figures[2], figures[3], figures[4],
+               (long long)written * WORD, (long long)bench.calls);
     return MPI_Finalize();
 }

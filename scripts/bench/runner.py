@@ -125,4 +125,6 @@ def table(title: str, header: Sequence[str], rows: Iterable[Sequence[str | float
     cells.insert(1, ["-" * width for width in widths])
     print(f"\n### {title}\n")
     for row in cells:
-        print("|", " | ".join(text.ljust(width) for text, width in zip(row, widths)), "|", flush=True)
+        print(
+            "|", " | ".join(text.ljust(width) for text, width in zip(row, widths)), "|", flush=True
+        )

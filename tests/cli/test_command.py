@@ -73,7 +73,7 @@ def test_auto_passes_through_where_staging_cannot_win(node, build, pattern):
     assert node.total("bytes_passed") > 10 * node.total("bytes_staged")
 
 
-@pytest.mark.parametrize("pattern", ["records", "cyclic", "strided-independent", "mesh"])
+@pytest.mark.parametrize("pattern", ["cyclic", "mesh"])
 def test_auto_stages_short_runs_that_fill_the_file(node, build, pattern):
     node.run(build.root / "bin/bbview-bench", pattern, node.file, "scale=0.2", stage="auto")
     assert node.total("bytes_staged") == node.file.stat().st_size

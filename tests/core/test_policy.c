@@ -51,11 +51,23 @@ static void many_gaps_are_left_to_mpi(void **state)
     assert_false(bbv_policy_fears_gaps(&policy, BBV_MIB, 4096, 2 * BBV_MIB, 2));
 }
 
+static void a_local_destination_is_staged_once_it_proves_slow(void **state)
+{
+    (void)state;
+    struct bbv_policy policy;
+    bbv_policy_start(&policy, false, true, true, BBV_PAGE);
+    assert_int_equal(write_once(&policy, BBV_MIB, BBV_MIB / 8), BBV_STAGED);
+    assert_int_equal(write_once(&policy, BBV_MIB, 4096), BBV_FAST_DESTINATION);
+    bbv_policy_wrote(&policy, BBV_MIB, now - BBV_SECOND / 20, now);
+    assert_int_equal(write_once(&policy, BBV_MIB, 4096), BBV_STAGED);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(long_runs_are_staged_only_if_something_hides_them),
         cmocka_unit_test(frequent_flushes_stop_staging_until_they_stop),
+        cmocka_unit_test(a_local_destination_is_staged_once_it_proves_slow),
         cmocka_unit_test(many_gaps_are_left_to_mpi)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -236,7 +236,8 @@ static void step(void)
     struct handle *handle =
         handles->members && chance(25) ? &handles[pick(1, HANDLES - 1)] : handles;
     int what = pick(0, 99);
-    bool resets_shared = handle != handles && (handle->members ? what >= 70 && what < 77 : what < 8);
+    bool resets_shared =
+        handle != handles && (handle->members ? what >= 70 && what < 77 : what < 8);
     if (!handle->members && (handle == handles || what < 8))
         step_open(handle);
     else if (!handle->members)

@@ -92,9 +92,7 @@ class Job:
     def reach(self, name):
         """Waits until every rank is at a checkpoint."""
         signals = [self.site.home / f"{name}.{rank}" for rank in range(self.site.ranks)]
-        eventually(
-            lambda: all(map(Path.exists, signals)) or self.process.poll() is not None, name
-        )
+        eventually(lambda: all(map(Path.exists, signals)) or self.process.poll() is not None, name)
         assert self.process.poll() is None, self.streams[1].read_text()
         self.pids = [int(path.read_text()) for path in signals]
         return self

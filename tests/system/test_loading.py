@@ -61,7 +61,7 @@ def test_a_program_of_the_other_mpi_is_told_so_and_runs(node, build):
         pytest.skip("compares Debian's two MPIs")
     build.need(shutil.which(f"mpicc.{other}"), f"Debian's {other}")
     program = node.home / "bench"
-    output(f"mpicc.{other}", "-D_GNU_SOURCE", "-o", program, *SOURCE.glob("scripts/bench/*.c"))
+    output(f"mpicc.{other}", "-D_GNU_SOURCE", "-o", program, *SOURCE.glob("scripts/bench/[bp]*.c"))
     arguments = ["-n", 2, program, "records", node.file, "scale=0.01"]
     result = node.bbview(
         *arguments, command=f"mpiexec.{other}", env={"LD_PRELOAD": str(build.library)}
@@ -92,7 +92,15 @@ def test_a_preloaded_launcher_passes_the_library_to_other_hosts(node, build, own
     else:
         hosts = ["-launcher", "ssh", "-launcher-exec", shell, "-iface", "lo"]
         hosts += ["-hosts", "127.0.0.2,127.0.0.3"]
-    arguments = [*hosts, "-n", 2, build.root / "bin/bbview-bench", "records", node.file, "scale=0.01"]
+    arguments = [
+        *hosts,
+        "-n",
+        2,
+        build.root / "bin/bbview-bench",
+        "records",
+        node.file,
+        "scale=0.01",
+    ]
     node.bbview(*arguments, command=build.launcher, env=env)
     (report,) = node.reports()
     assert (report["mode"], report["ranks"]) == ("burst", 2)

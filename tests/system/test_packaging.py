@@ -41,7 +41,10 @@ def test_the_main_job_runs_from_a_package(node, build, generator):
         pytest.skip("a .deb needs Debian's MPI")
     run("cpack", "-G", generator, "-B", node.home / "packages", cwd=build.root)
     (package,) = (node.home / "packages").glob("bbview-*")
-    run(*(["tar", "xf", package] if generator == "TGZ" else ["dpkg", "-x", package, "."]), cwd=node.home)
+    run(
+        *(["tar", "xf", package] if generator == "TGZ" else ["dpkg", "-x", package, "."]),
+        cwd=node.home,
+    )
     (command,) = node.home.glob("*/bin/bbview")
     bench = shutil.copy(build.root / "bin/bbview-bench", node.home)
     line = [*hand_over(node), build.launcher, "-n", 2, command, "run", bench, "blocks", node.file]
@@ -53,7 +56,14 @@ def test_cmake_and_pkg_config_find_a_moved_tree(node, build):
     prefix = install(node)
     assert "libbbview.so.0\n" in run("objdump", "-p", prefix / "lib/libbbview.so")
     consumer = node.home / "consumer"
-    run("cmake", "-S", SOURCE / "tests/system/consumer", "-B", consumer, f"-DCMAKE_PREFIX_PATH={prefix}")
+    run(
+        "cmake",
+        "-S",
+        SOURCE / "tests/system/consumer",
+        "-B",
+        consumer,
+        f"-DCMAKE_PREFIX_PATH={prefix}",
+    )
     run("cmake", "--build", consumer)
     assert run(consumer / "from_cxx") == run(prefix / "bin/bbview", "--version")
     assert node.run(consumer / "from_c", preload=None, mode="burst").out.count("8000 bytes") == 3
@@ -77,7 +87,10 @@ def test_run_picks_the_build_that_matches(node, build):
     (own,) = (prefix / "lib/bbview").iterdir()
     other = own.with_name("libmpi.so.40" if build.kind == "mpich" else "libmpich.so.12")
     shutil.copytree(own, other)
-    for program in [[build.program("records_F08")], ["sh", "-c", 'exec "$0" "$@"', build.program("records_F08")]]:
+    for program in [
+        [build.program("records_F08")],
+        ["sh", "-c", 'exec "$0" "$@"', build.program("records_F08")],
+    ]:
         shutil.copy(shutil.which("true"), other / "libbbview.so")
         node.run(prefix / "bin/bbview", "run", *program, node.file, 1, preload=None)
     assert [report["bytes_staged"] for report in node.reports()] == [1488, 1488]
