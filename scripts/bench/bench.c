@@ -164,8 +164,7 @@ static int copy_to_destination(struct bench *bench, int64_t first)
     return complete && !close(fd) ? MPI_SUCCESS : MPI_ERR_IO;
 }
 
-/* Every word is right or, in a file with gaps, zero; and as many are there as were written. */
-static void verify(const struct bench *bench, int64_t written)
+void bench_verify(const struct bench *bench, int64_t written)
 {
     int fd = open(bench->path, O_RDONLY);
     require(fd >= 0 && lseek(fd, 0, SEEK_END) == bench->words * WORD, "the file has its size");
@@ -247,7 +246,7 @@ int main(int argc, char **argv)
     double figures[] = {bench.seconds, before_close, landed, (double)usage.ru_maxrss, opening};
     MPI_Allreduce(MPI_IN_PLACE, figures, 5, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
     if (!bench.rank && !bench.floor)
-        verify(&bench, written);
+        bench_verify(&bench, written);
     rest_at_barrier();
     if (!bench.rank)
         printf("{\"seconds\": %.6f, \"before_close\": %.6f, \"landed\": %.6f, \"peak_kib\": %.0f, "

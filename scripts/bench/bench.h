@@ -43,6 +43,9 @@ void bench_sync(struct bench *bench);
 void bench_read_back(struct bench *bench, int64_t at, int count);
 void bench_reopen(struct bench *bench, int amode);
 
+/* Ends the job unless the file has its size and that many right words. */
+void bench_verify(const struct bench *bench, int64_t written);
+
 /* The end of a step: the program computes, untimed. */
 void bench_step(struct bench *bench);
 

@@ -1,6 +1,7 @@
 /* The ways in which simulations write, and some in which staging cannot win. */
 #include "bench.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #define MIB_WORDS (INT64_C(1) << 17)
@@ -242,6 +243,39 @@ static void reading(struct bench *bench)
         bench_read_back(bench, at, (int)run);
 }
 
+/* Records as small as they come. */
+static void tiny(struct bench *bench)
+{
+    records(bench, 64e6 / (1 << 20), 64, 0);
+}
+
+/* Many files are open at once, and each gets some records. The last is the benchmark's own. */
+static void files(struct bench *bench)
+{
+    int64_t count = at_least_one(100 * bench->scale) - 1;
+    struct bench *others = calloc((size_t)count + 1, sizeof *others);
+    bench->scale = 1;
+    for (int64_t i = 0; i < count; i++) {
+        char *path = NULL;
+        others[i] = *bench;
+        others[i].path = asprintf(&path, "%s.%ld", bench->path, (long)i) < 0 ? "" : path;
+        others[i].file = MPI_FILE_NULL;
+        others[i].seconds = 0;
+        bench_reopen(&others[i], MPI_MODE_CREATE | MPI_MODE_RDWR);
+        bench_view(&others[i], 0, MPI_UINT64_T);
+    }
+    for (int64_t i = 0; i <= count; i++)
+        records(i < count ? &others[i] : bench, 0.05, 744, COLLECTIVE);
+    for (int64_t i = 0; i < count; i++) {
+        bench_reopen(&others[i], 0);
+        bench->seconds += others[i].seconds;
+    }
+    for (int64_t i = 0; i < count; i++)
+        if (!bench->rank)
+            bench_verify(&others[i], others[i].words);
+    free(others);
+}
+
 const struct pattern PATTERNS[] = {{"contiguous", contiguous},
                                    {"interleaved", interleaved},
                                    {"records", small_collective},
@@ -258,4 +292,6 @@ const struct pattern PATTERNS[] = {{"contiguous", contiguous},
                                    {"read-back", read_back},
                                    {"reopened", reopened},
                                    {"reading", reading},
+                                   {"tiny", tiny},
+                                   {"files", files},
                                    {NULL, NULL}};

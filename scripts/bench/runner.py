@@ -48,14 +48,21 @@ class Setting:
 
 
 NATIVE = Setting()
+DEFAULT = Setting(1)
+TWO_NODES = Setting(2)
+BURST = Setting(1, ["--mode", "burst"])
+BURST_ON_TWO = Setting(2, ["--mode", "burst", "--consistency", "mpi"])
 
 
 @dataclass
 class Runner:
+    builds: Sequence[Build]
     destination: Path
     staging: Path
     repeats: int
     patience: float
+    shape: Sequence[str] = ()
+    chart: Path | None = None
     ranks: int = 2
     environment: dict[str, str] = field(default_factory=lambda: os.environ | ENVIRONMENT)
 
@@ -88,9 +95,16 @@ class Runner:
     def bench(self, build: Build, setting: Setting, pattern: str, *options: str) -> Figures:
         """One verified run of bbview-bench. Every figure is infinite if it did not finish."""
         file = self.destination / "bench.dat"
-        program: list[Word] = [build.root / "bin/bbview-bench", pattern, file, *options]
+        program: list[Word] = [
+            build.root / "bin/bbview-bench",
+            pattern,
+            file,
+            *self.shape,
+            *options,
+        ]
         text = self.output(build, setting, program)
-        file.unlink(missing_ok=True)
+        for written in self.destination.glob("bench.dat*"):
+            written.unlink()
         figures: Figures = json.loads(text) if text else {"seconds": math.inf}
         return figures
 
@@ -115,7 +129,7 @@ def cell(value: str | float) -> str:
 
 
 def times(ratio: float) -> str:
-    return "-" if math.isinf(ratio) else f"{cell(ratio)}x"
+    return "-" if math.isinf(ratio) else f"{ratio:.2f}x" if ratio < 10 else f"{ratio:.0f}x"
 
 
 def table(title: str, header: Sequence[str], rows: Iterable[Sequence[str | float]]) -> None:

@@ -74,7 +74,8 @@ struct bbv_peer {
     struct bbv_span held;
 };
 
-/* What only running processes need. It is not part of the format: a new boot starts it afresh. */
+/* What only running processes need; a new boot starts it afresh. A change to it needs a new version
+ * too, but a migration may throw it away. */
 struct bbv_live {
     pthread_mutex_t mutex; /* robust; guards both this and the slots */
     _Atomic int64_t order;

@@ -79,6 +79,30 @@ static void make_groups(hid_t file, int count, bool create)
     }
 }
 
+/* For the benchmark. */
+static void write_many(hid_t access, const char *path, bool collective)
+{
+    enum {
+        DATASETS = 200
+    };
+    char names[DATASETS][16];
+    double began = MPI_Wtime();
+    hid_t file = H5Fcreate(path, H5F_ACC_TRUNC, H5P_DEFAULT, access);
+    for (int i = 0; i < DATASETS; i++) {
+        snprintf(names[i], sizeof names[i], "field-%d", i);
+        hid_t dataset = create_dataset(file, names[i], false, false, false);
+        write_rows(dataset, 0, 1, collective);
+        H5Dclose(dataset);
+    }
+    OK(H5Fclose(file));
+    if (!rank)
+        printf("seconds %f\n", MPI_Wtime() - began);
+    file = H5Fopen(path, H5F_ACC_RDONLY, access);
+    for (int i = 0; i < DATASETS; i++)
+        check_dataset(file, names[i], true);
+    OK(H5Fclose(file));
+}
+
 int main(int argc, char **argv)
 {
     MPI_Init(&argc, &argv);
@@ -91,6 +115,10 @@ int main(int argc, char **argv)
     int groups = strstr(name, "groups") ? 4000 : 0;
     hid_t access = H5Pcreate(H5P_FILE_ACCESS);
     H5Pset_fapl_mpio(access, MPI_COMM_WORLD, MPI_INFO_NULL);
+    if (strstr(name, "timed")) {
+        write_many(access, argv[2], !strstr(name, "independent"));
+        return MPI_Finalize();
+    }
     hid_t file = H5Fcreate(argv[2], H5F_ACC_TRUNC, H5P_DEFAULT, access);
 
     hid_t plain = create_dataset(file, "plain", false, false, false);
