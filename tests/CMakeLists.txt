@@ -41,6 +41,8 @@ mpi_program(model mpi/model.c mpi/model_access.c)
 mpi_program(crash mpi/crash.c)
 mpi_program(cases mpi/cases.c mpi/traps.c mpi/calls.c mpi/failures.c)
 set_property(TARGET cases PROPERTY LINK_LIBRARIES bbview::bbview Threads::Threads)
+add_executable(checkpoint ../docs/checkpoint.c)
+target_link_libraries(checkpoint PRIVATE bbview::bbview)
 add_library(tool MODULE programs/tool.c)
 target_link_libraries(tool PRIVATE MPI::MPI_C)
 

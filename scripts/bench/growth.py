@@ -54,11 +54,9 @@ def tenfold(runner: Runner) -> None:
     rows: list[list[str | float]] = []
     for name, pattern in cases.items():
         small, large = (staged(runner, pattern, f"scale={scale}") for scale in (1, 10))
-        rows.append(
-            [name, 1e3 * small["seconds"], 1e3 * large["seconds"]]
-            + [times(large["seconds"] / small["seconds"])]
-            + [small["peak_kib"] / 1024, large["peak_kib"] / 1024]
-        )
+        growth = times(large["seconds"] / small["seconds"])
+        peaks = [figures["peak_kib"] / 1024 for figures in (small, large)]
+        rows.append([name, 1e3 * small["seconds"], 1e3 * large["seconds"], growth, *peaks])
     header = ["Ten times the", "Time", "Time after", "Growth", "Peak MiB", "Peak MiB after"]
     table(f"Growth, on {runner.builds[-1].name}", header, rows)
 

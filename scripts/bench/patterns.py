@@ -70,9 +70,8 @@ def headline(runner: Runner) -> None:
         "One node",
         ["Pattern", *columns(runner, "Native", "Default", "Burst"), "Floor", "Appends only"],
         (
-            [name, *milliseconds(row[:3])]
-            + [1e3 * floors[name][key] for key in ("seconds", "before_close")]
-            for name, row in rows.items()
+            [name, *milliseconds(row[:3]), 1e3 * floor["seconds"], 1e3 * floor["before_close"]]
+            for (name, row), floor in zip(rows.items(), floors.values())
         ),
     )
     table(

@@ -56,5 +56,5 @@ def real_programs(runner: Runner) -> None:
             # HDF5 puts the time in its files, and those programs read their data back instead.
             if len(contents) > 1 and "5" not in name:
                 sys.exit(f"{name}: the files differ")
-            rows.append([name, build.name, *map(statistics.median, runs)])
+            rows.append([name, build.name, *(statistics.median(done) for done in runs)])
     table("Real programs", ["Program", "MPI", "Native", "Default", "Burst"], rows)

@@ -125,8 +125,8 @@ static bool measure(struct doctor *doctor, const char *topic, const char *dir, i
 
 static void check_speeds(struct doctor *doctor)
 {
-    struct speed staging;
-    struct speed destination;
+    struct speed staging = {0};
+    struct speed destination = {0};
     if (!measure(doctor, "speed", doctor->staging.path, 0, &staging)) {
         advise(doctor, true, "Make room in BBVIEW_DIR, or choose another directory.");
         return;

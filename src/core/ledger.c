@@ -75,7 +75,7 @@ int bbv_ledger_announce(struct bbv_ledger *ledger, enum bbv_presence presence, b
     return bbv_lock(ledger->fd, present ? F_RDLCK : F_UNLCK, lock_byte((int)presence), false);
 }
 
-bool bbv_ledger_has_other(const struct bbv_ledger *ledger, enum bbv_presence presence)
+int bbv_ledger_has_other(const struct bbv_ledger *ledger, enum bbv_presence presence)
 {
     return bbv_locked_by_other(ledger->fd, lock_byte((int)presence));
 }

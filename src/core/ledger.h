@@ -55,7 +55,8 @@ void bbv_ledger_remove(struct bbv_ledger *ledger);
 int bbv_ledger_lock(struct bbv_ledger *ledger, enum bbv_ledger_lock lock, short type, bool wait);
 void bbv_ledger_unlock(struct bbv_ledger *ledger, enum bbv_ledger_lock lock);
 int bbv_ledger_announce(struct bbv_ledger *ledger, enum bbv_presence presence, bool present);
-bool bbv_ledger_has_other(const struct bbv_ledger *ledger, enum bbv_presence presence);
+/* 1, 0 or an error. Take an error for yes before removing anything, and for no before trusting. */
+int bbv_ledger_has_other(const struct bbv_ledger *ledger, enum bbv_presence presence);
 
 /* The mutex. Nothing slow happens under it. */
 void bbv_ledger_enter(struct bbv_ledger *ledger);

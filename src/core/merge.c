@@ -168,9 +168,10 @@ int bbv_merge_open(struct bbv_merge *merge, struct bbv_ledger *ledger,
     merge->heap = calloc(merge->chunk_count + 1, sizeof *merge->heap);
     if (!merge->active || !merge->heap)
         return -ENOMEM;
-    if (merge->chunks)
+    if (merge->chunks) {
         qsort(merge->chunks, merge->chunk_count, sizeof *merge->chunks, by_first_byte);
-    survey(merge);
+        survey(merge);
+    }
     return 0;
 }
 

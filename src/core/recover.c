@@ -10,6 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define AGENT_SILENCE (5 * BBV_SECOND)
+
 int bbv_writable(int fd)
 {
     return (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY ? bbv_reopen(fd, O_WRONLY) : fd;
@@ -28,7 +30,8 @@ void bbv_warn_kept(const struct bbv_ledger *ledger, int error)
 
 static bool unattended(const struct bbv_ledger *ledger)
 {
-    return !bbv_ledger_has_other(ledger, BBV_HOLDER) && !bbv_ledger_has_other(ledger, BBV_AGENT);
+    return bbv_ledger_has_other(ledger, BBV_HOLDER) <= 0 &&
+           bbv_ledger_has_other(ledger, BBV_AGENT) <= 0;
 }
 
 static int refuse(struct bbv_ledger *ledger, const char *reason)
@@ -115,10 +118,8 @@ static int join(struct bbv_ledger *ledger, int fd, int *failure)
     int error = bbv_ledger_lock(ledger, BBV_LOCK_GATE, F_WRLCK, true);
     if (error)
         return error;
-    if (!bbv_ledger_named(ledger))
-        error = -ESTALE;
-    else if (!bbv_ledger_has_other(ledger, BBV_HOLDER))
-        error = inherit(ledger, fd, failure);
+    int held = bbv_ledger_named(ledger) ? bbv_ledger_has_other(ledger, BBV_HOLDER) : -ESTALE;
+    error = held < 0 ? held : held ? 0 : inherit(ledger, fd, failure);
     if (!error && !(error = bbv_ledger_announce(ledger, BBV_HOLDER, true))) {
         bbv_ledger_enter(ledger);
         ledger->live->holders++;
@@ -178,15 +179,16 @@ void bbv_detach(struct bbv_ledger *ledger, int fd)
     bbv_ledger_close(ledger);
 }
 
-/* Returns when what is pending now has landed, or the agent has failed or gone. */
+/* Returns when what is pending now has landed, or the agent has failed, gone or stalled. */
 static void wait_for_agent(struct bbv_ledger *ledger, const struct bbv_landing *landing)
 {
     struct bbv_live *live = ledger->live;
     int64_t began = bbv_now();
     int64_t landed = live->landed_bytes;
     live->hurry = began;
-    while (bbv_ledger_has_other(ledger, BBV_AGENT) && bbv_ledger_holds_data(ledger) &&
-           ledger->file->since <= began && !ledger->file->error) {
+    while (bbv_ledger_has_other(ledger, BBV_AGENT) > 0 &&
+           bbv_now() - bbv_max(live->agent_seen, began) < AGENT_SILENCE &&
+           bbv_ledger_holds_data(ledger) && ledger->file->since <= began && !ledger->file->error) {
         bbv_sleep(BBV_MILLISECOND);
         int64_t before = landed;
         landed = live->landed_bytes;
@@ -220,7 +222,7 @@ int bbv_recover(struct bbv_ledger *ledger, struct bbv_recovery recovery)
     if (!recovery.dry_run && (recovery.leave_to_agent || fd < 0))
         wait_for_agent(ledger, &recovery.landing);
     bool pending = bbv_ledger_holds_data(ledger) &&
-                   (ledger->file->since <= began || !bbv_ledger_has_other(ledger, BBV_HOLDER));
+                   (ledger->file->since <= began || bbv_ledger_has_other(ledger, BBV_HOLDER) <= 0);
     if (pending && fd < 0 && recovery.force && unattended(ledger))
         fd = open_destination(ledger, true, !recovery.dry_run);
 

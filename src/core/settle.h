@@ -6,8 +6,9 @@
 
 #include <fcntl.h>
 
-/* Whether an access must wait, here or elsewhere. For a read, the stretch between the real end of
- * the file and the staged end counts as pending. */
+/* Whether an access must wait, here or elsewhere. If MPI will `read` the span, as it also does to
+ * sieve a write, the stretch between the real end of the file and the staged end counts as pending.
+ */
 struct bbv_pending bbv_touched(struct bbv_ledger *ledger, int fd, struct bbv_span span, bool read);
 
 /* Drains this node and recalls the others, as far as the access needs. Returns 1 if it did either.

@@ -119,7 +119,10 @@ static int join_usage(struct bbv_staging *staging)
         return error ? error : bbv_errno();
     if (!status.st_nlink)
         return -ESTALE;
-    bool first = !bbv_locked_by_other(fd, USERS);
+    int others = bbv_locked_by_other(fd, USERS);
+    if (others < 0)
+        return others;
+    bool first = !others;
     if (first && (error = bbv_write_fully(fd, &(struct bbv_usage){0}, sizeof(struct bbv_usage), 0)))
         return error;
     void *usage = mmap(NULL, sizeof(struct bbv_usage), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);

@@ -37,10 +37,10 @@ int bbv_lock(int fd, short type, struct bbv_span span, bool wait)
                                                                                    : 0;
 }
 
-bool bbv_locked_by_other(int fd, struct bbv_span span)
+int bbv_locked_by_other(int fd, struct bbv_span span)
 {
     struct flock lock = describe_lock(F_WRLCK, span);
-    return fcntl(fd, F_OFD_GETLK, &lock) || lock.l_type != F_UNLCK;
+    return fcntl(fd, F_OFD_GETLK, &lock) ? bbv_errno() : lock.l_type != F_UNLCK;
 }
 
 int bbv_flush_client(int fd, bool durably)

@@ -10,8 +10,8 @@ int bbv_write_fully(int fd, const void *data, int64_t bytes, int64_t offset);
 
 /* Sets an open-file-description lock (F_RDLCK, F_WRLCK, F_UNLCK); -EAGAIN if it would wait. */
 int bbv_lock(int fd, short type, struct bbv_span span, bool wait);
-/* Whether another description holds a lock in the span. A failure to find out counts as yes. */
-bool bbv_locked_by_other(int fd, struct bbv_span span);
+/* 1 if another description holds a lock in the span, else 0; or an error. */
+int bbv_locked_by_other(int fd, struct bbv_span span);
 
 /* Pushes this client's writes to the file system and reports what went wrong with them. */
 int bbv_flush_client(int fd, bool durably);

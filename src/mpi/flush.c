@@ -13,7 +13,8 @@ int bbv_settle_alone(struct bbv_file *file, struct bbv_span span, enum bbv_cause
 {
     int settled = 0;
     if (file->managed)
-        settled = bbv_settle(&file->ledger, file->fd, span, cause == BBV_BY_READ, lock);
+        settled = bbv_settle(&file->ledger, file->fd, span, cause == BBV_BY_READ || lock != F_UNLCK,
+                             lock);
     else if (file->identity.inode)
         settled = bbv_areas_settle(file->identity, false);
     if (settled > 0 || cause == BBV_BY_READ)

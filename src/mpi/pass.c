@@ -80,7 +80,11 @@ static short lock_for(const struct bbv_call *call, enum bbv_reason reason)
         call->access.scope != BBV_ALONE || (reason == BBV_BAD_ARGUMENT && !call->parted))
         return F_UNLCK;
     bool sieves = write->span.hi - write->span.lo != write->bytes;
-    return sieves && call->parted ? F_WRLCK : sieves || call->parted ? F_RDLCK : F_UNLCK;
+    if (sieves && call->parted)
+        return F_WRLCK;
+    if (sieves || call->parted)
+        return F_RDLCK;
+    return F_UNLCK;
 }
 
 int bbv_pass_alone(struct bbv_call *call, enum bbv_reason reason)
@@ -146,8 +150,7 @@ int bbv_pass_together(struct bbv_call *call, enum bbv_reason reason, const struc
     struct bbv_span span = {-all->negated_lo, all->hi};
     enum bbv_cause cause = cause_of(call);
     if (all->pending) {
-        struct bbv_pending pending =
-            bbv_touched(&file->ledger, file->fd, span, cause == BBV_BY_READ);
+        struct bbv_pending pending = bbv_touched(&file->ledger, file->fd, span, true);
         int64_t touches = pending.touches || pending.touches_elsewhere;
         BBV_AGREE(&file->team, &touches);
         int error = touches ? bbv_settle_all(file, cause) : 0;

@@ -115,7 +115,8 @@ static int add_area(const char *dir, bool create, struct bbv_area **added)
     if (found.unattended)
         bbv_agent_tell(&area->agent, BBV_AGENT_SWEEP, NULL, -1);
     area->next = areas;
-    *added = areas = area;
+    areas = area;
+    *added = area;
     return 0;
 }
 

@@ -133,7 +133,7 @@ struct bbv_team_bid bbv_team_bid(struct bbv_team *team, MPI_Comm comm, int64_t n
     bid.negated_channel = -bid.channel;
     bid.no_channel = channel_count >= MOST_CHANNELS;
     /* The allgather's buffer is allocated now, while a failure can still be shared. */
-    team->scratch = calloc((size_t)team->size, sizeof(struct member));
+    team->scratch = calloc(2 * (size_t)team->size, sizeof(int64_t));
     bid.no_memory |= !team->scratch;
     return bid;
 }
@@ -165,7 +165,7 @@ static int map_nodes(struct bbv_team *team, MPI_Comm comm, int64_t node_key)
         }
         team->lanes = after - first < team->lanes ? after - first : team->lanes;
     }
-    team->lane_ranks = calloc((size_t)team->nodes, sizeof(int));
+    team->lane_ranks = calloc((size_t)team->nodes + 1, sizeof(int));
     for (int i = 0, node = 0; team->lane_ranks && team->lane < team->lanes && i < team->size; i++)
         if (!i || members[i].key != members[i - 1].key)
             team->lane_ranks[node++] = (int)members[i + team->lane].rank;

@@ -5,6 +5,7 @@ import socket
 import stat
 import struct
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -92,11 +93,8 @@ def test_bad_requests_are_dropped_and_change_nothing(new_site):
     for connection, request in zip(connections, requests):
         connection.sendall(request)
     for connection in connections:
-        with connection:
-            try:
-                assert connection.recv(8) == b""
-            except ConnectionResetError:
-                pass
+        with connection, suppress(ConnectionResetError):
+            assert connection.recv(8) == b""
     assert site.file.read_bytes() == b""
     assert job.release("staged").finish().out == "read right\n"
     assert site.file.read_bytes() == with_gaps(site.ranks)

@@ -1,4 +1,5 @@
-/* model FILE SEED STEPS may-pass|all-staged: runs a random MPI-IO program and checks every result.
+/* model FILE SEED STEPS all-staged|may-pass|as-native: runs a random MPI-IO program and checks
+ * every result.
  */
 #include "model.h"
 
@@ -56,7 +57,7 @@ bool begin_step(unsigned actors, const struct handle *collective)
     if (chance(15)) {
         MPI_Ibarrier(MPI_COMM_WORLD, &barrier);
         rest_until(&barrier);
-    } else if (!collective || collective != model.last_collective) {
+    } else if (!collective || collective != model.last_collective || model.as_native) {
         pass_word(model.last_actors, actors);
     }
     /* The long delays give the agent time to write back. */
@@ -275,7 +276,8 @@ int main(int argc, char **argv)
                            .rank = world_rank(),
                            .ranks = world_size(),
                            .path = argv[1],
-                           .writes_may_pass = !strcmp(argv[4], "may-pass")};
+                           .writes_may_pass = strcmp(argv[4], "all-staged") != 0,
+                           .as_native = !strcmp(argv[4], "as-native")};
     CHECK(model.ranks <= MOST_RANKS);
     for (long i = 0, steps = strtol(argv[3], NULL, 10); i < steps; i++) {
         snprintf(check_context, sizeof check_context, "(rank %d, step %ld)", model.rank, i);

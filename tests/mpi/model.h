@@ -35,6 +35,7 @@ struct model {
     /* MPI's own sieving leaves anything in the gaps of a write that extends the file. */
     bool undefined[FILE_BYTES];
     bool writes_may_pass;
+    bool as_native; /* collective calls may be MPI's alone, and then need not wait for all ranks */
     unsigned last_actors;
     const struct handle *last_collective;
 };

@@ -115,6 +115,32 @@ static void read_in_the_gap_before_staged_data(void)
     OK(MPI_File_close(&file));
 }
 
+/* MPI reads the span of a strided write, and fills the gaps with anything if that comes up short.
+ */
+static void sieve_in_the_gap_before_staged_data(void)
+{
+    enum {
+        END = 4096
+    };
+    MPI_File file = open_new();
+    OK(MPI_File_write_at_all(file, END, "x", !rank, MPI_BYTE, IGNORE));
+    EQUAL(counters_of(file).bytes_staged, !rank);
+    MPI_Datatype tile;
+    MPI_Type_create_resized(MPI_INT, 0, 8, &tile);
+    MPI_Type_commit(&tile);
+    OK(MPI_File_set_view(file, 0, MPI_INT, tile, "native", MPI_INFO_NULL));
+    MPI_Type_free(&tile);
+    int *values = sequence(1, END / 8);
+    if (rank == ranks - 1)
+        OK(MPI_File_write(file, values, END / 8, MPI_INT, IGNORE));
+    OK(MPI_File_close(&file));
+    int found[END / 4];
+    EQUAL(read(open(path, O_RDONLY), found, END), END);
+    for (int i = 0; i < END / 4; i++)
+        EQUAL(found[i], i % 2 ? 0 : values[i / 2]);
+    free(values);
+}
+
 static void sizes(void)
 {
     MPI_File file = open_new();
@@ -182,6 +208,7 @@ const struct test_case TRAP_CASES[] = {CASE(empty_view),
                                        CASE(seek_to_staged_end),
                                        CASE(short_read),
                                        CASE(read_in_the_gap_before_staged_data),
+                                       CASE(sieve_in_the_gap_before_staged_data),
                                        CASE(sizes),
                                        CASE(external32),
                                        CASE(any_name),

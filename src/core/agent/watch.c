@@ -111,6 +111,8 @@ static void conclude_task(struct bbv_watch *watch)
     if (!gave_way) {
         watch->failures = result ? watch->failures + 1 : 0;
         watch->failed_at = bbv_now();
+        if (result && !watch->ledger.file->error)
+            bbv_ledger_fail(&watch->ledger, result, NULL);
     }
     if (watch->task == BBV_TASK_URGENT) {
         watch->served = watch->serving;
@@ -139,7 +141,8 @@ static enum bbv_task choose_task(struct bbv_watch *watch, bool held)
     watch->aged = now - file->since >= file->live.max_age;
     if (watch->recalled > watch->served)
         return BBV_TASK_URGENT;
-    if (held && watch->failures && now - watch->failed_at < RETRY * bbv_min(watch->failures, 30))
+    if (!watch->closed_at && watch->failures &&
+        now - watch->failed_at < RETRY * bbv_min(watch->failures, 30))
         return BBV_TASK_NONE;
     if (watch->aged || awaited(watch))
         return BBV_TASK_URGENT;
@@ -241,10 +244,10 @@ int64_t bbv_watch_tend(struct bbv_watch *watch, int *tasks, bool job_lives)
             return 0;
         return job_lives ? BBV_LIMIT : brisk ? 5 * BRISK : SLOW / 4;
     }
-    if (!held && watch->failures > 1) {
+    if (watch->closed_at && watch->failures > 1) {
         bbv_marker_stamp(ledger, watch->destination);
         bbv_marker_set(ledger, watch->destination, BBV_MARK_FAILED);
-        return BBV_WATCH_OVER;
+        return held ? SLOW : BBV_WATCH_OVER;
     }
     enum bbv_task task = choose_task(watch, held);
     if (task && *tasks < MOST_TASKS - (task != BBV_TASK_URGENT))
