@@ -222,6 +222,8 @@ static void step_resize(const struct handle *handle)
     bool preallocate = how == 0 && handle->may_share;
     FOR_EACH (member, handle->members)
         preallocate &= contiguous(&handle->views[member]) && !handle->views[member].displacement;
+    if (preallocate && size > model.size)
+        memset(model.undefined + model.size, 1, (size_t)(size - model.size));
     if (!preallocate || size > model.size)
         model.size = size;
     memset(model.bytes + model.size, 0, (size_t)(FILE_BYTES - model.size));
@@ -282,12 +284,8 @@ int main(int argc, char **argv)
     for (long i = 0, steps = strtol(argv[3], NULL, 10); i < steps; i++) {
         snprintf(check_context, sizeof check_context, "(rank %d, step %ld)", model.rank, i);
         if (getenv("MODEL_TRACE") && !model.rank)
-            fprintf(stderr, "step %ld %x%x%x atomic %d%d%d\n", i, handles[0].members,
-                    handles[1].members, handles[2].members, handles[0].atomic, handles[1].atomic,
-                    handles[2].atomic);
+            fprintf(stderr, "step %ld\n", i);
         step();
-        if (getenv("EACH") && handles->members)
-            check_through_posix(0, false);
     }
     if (handles->members)
         step_close(handles);

@@ -134,7 +134,7 @@ static void start_task(struct bbv_watch *watch, enum bbv_task task, int *tasks)
     conclude_task(watch);
 }
 
-static enum bbv_task choose_task(struct bbv_watch *watch, bool held)
+static enum bbv_task choose_task(struct bbv_watch *watch)
 {
     const struct bbv_ledger_file *file = watch->ledger.file;
     int64_t now = bbv_now();
@@ -249,7 +249,7 @@ int64_t bbv_watch_tend(struct bbv_watch *watch, int *tasks, bool job_lives)
         bbv_marker_set(ledger, watch->destination, BBV_MARK_FAILED);
         return held ? SLOW : BBV_WATCH_OVER;
     }
-    enum bbv_task task = choose_task(watch, held);
+    enum bbv_task task = choose_task(watch);
     if (task && *tasks < MOST_TASKS - (task != BBV_TASK_URGENT))
         start_task(watch, task, tasks);
     else
