@@ -102,13 +102,18 @@ static void set_reserved(struct bbv_log *log, int64_t reserved)
     bbv_ledger_leave(log->ledger);
 }
 
-static int reserve(struct bbv_log *log, int64_t end)
+/* Gives back what was reserved beyond an offset. */
+static void trim(struct bbv_log *log, int64_t end)
+{
+    bbv_staging_credit(log->ledger->staging, slot_of(log)->reserved - end);
+    set_reserved(log, end);
+    (void)!ftruncate(log->fd, end);
+}
+
+static int extend(struct bbv_log *log, int64_t end)
 {
     int64_t reserved = slot_of(log)->reserved;
-    if (end <= reserved)
-        return 0;
-    int64_t step = bbv_min(bbv_max(reserved, LEAST_STEP), bbv_min(MOST_STEP, log->capacity / 64));
-    end = bbv_round_up(bbv_max(end, reserved + step), BBV_PAGE);
+    end = bbv_round_up(end, BBV_PAGE);
     if (end > log->file_limit ||
         !bbv_staging_charge(log->ledger->staging, end - reserved, log->capacity))
         return -ENOSPC;
@@ -116,7 +121,24 @@ static int reserve(struct bbv_log *log, int64_t end)
     int error;
     while ((error = posix_fallocate(log->fd, reserved, end - reserved)) == EINTR)
         continue;
+    if (error)
+        trim(log, reserved);
     return error == EDQUOT ? -ENOSPC : -error;
+}
+
+static int reserve(struct bbv_log *log, int64_t end)
+{
+    int64_t reserved = slot_of(log)->reserved;
+    if (end <= reserved)
+        return 0;
+    /* A log that has once found no room leaves what there is to the others. */
+    int64_t step = bbv_min(bbv_max(reserved, LEAST_STEP), bbv_min(MOST_STEP, log->capacity / 64));
+    if (!log->cramped && end < reserved + step && !extend(log, reserved + step))
+        return 0;
+    log->cramped |= end < reserved + step;
+    int error = extend(log, end);
+    log->cramped |= error != 0;
+    return error;
 }
 
 void bbv_log_abandon(struct bbv_log *log)
@@ -126,10 +148,7 @@ void bbv_log_abandon(struct bbv_log *log)
         return;
     }
     unmap(log);
-    int64_t end = bbv_round_up(slot_of(log)->tail, BBV_PAGE);
-    bbv_staging_credit(log->ledger->staging, slot_of(log)->reserved - end);
-    set_reserved(log, end);
-    (void)!ftruncate(log->fd, end);
+    trim(log, bbv_round_up(slot_of(log)->tail, BBV_PAGE));
 }
 
 static int map_ahead(struct bbv_log *log, int64_t tail, int64_t end)

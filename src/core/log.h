@@ -26,7 +26,7 @@ struct bbv_log {
     char *map;
     struct bbv_span mapped;
     int64_t small_streak;
-    bool direct_refused;
+    bool direct_refused, cramped;
 
     struct {
         XXH128_hash_t digest;

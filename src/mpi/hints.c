@@ -50,7 +50,7 @@ MPI_Info bbv_hints_for_replay(void)
 #ifdef OPEN_MPI
     /* Any value but "false" has Open MPI write each rank's piece from that rank. Otherwise one
      * aggregator writes them all, and takes a short write for a whole one. */
-    PMPI_Info_set(info, "collective_buffering", "disable");
+    PMPI_Info_set(info, "collective_buffering", OMPI_MAJOR_VERSION < 5 ? "disable" : "false");
 #endif
     return info;
 }

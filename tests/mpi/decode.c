@@ -20,6 +20,10 @@ static MPI_Datatype random_predefined(void)
     MPI_Type_create_f90_real(6, 30, &types[10]);
     MPI_Type_create_f90_integer(9, &types[11]);
     MPI_Type_create_f90_complex(6, 30, &types[12]);
+#if defined(OMPI_MAJOR_VERSION) && OMPI_MAJOR_VERSION >= 5
+    /* Its MPI_Pack misplaces complex numbers whose stride is no multiple of their size. */
+    types[9] = types[12] = MPI_DOUBLE;
+#endif
     MPI_Datatype type;
     MPI_Type_dup(types[random_in(&seed, 0, 12)], &type);
     return type;
