@@ -68,9 +68,12 @@ endif()
 string(REPLACE mpicc mpifort fortran_compiler "${MPI_C_COMPILER}")
 string(REPLACE mpicc mpiexec launcher "${MPI_C_COMPILER}")
 if(EXISTS "${fortran_compiler}")
+  list(GET MPI_C_LIBRARIES 0 mpi_library)
+  cmake_path(GET mpi_library PARENT_PATH mpi_directory)
   foreach(binding HEADER MODULE F08)
     add_custom_command(OUTPUT records_${binding} DEPENDS programs/records.F90
       COMMAND "${fortran_compiler}" -w -O -DUSE_${binding} -o records_${binding}
+              "-Wl,-rpath,${mpi_directory}"
               "${CMAKE_CURRENT_SOURCE_DIR}/programs/records.F90")
     add_custom_target(fortran_${binding} ALL DEPENDS records_${binding})
   endforeach()

@@ -36,7 +36,7 @@ BBV_EXPORT int MPI_Finalize(void)
 }
 BBV_ALIAS(Finalize);
 
-#if MPI_VERSION >= 4
+#ifdef BBV_SESSIONS
 BBV_EXPORT int MPI_Session_init(MPI_Info info, MPI_Errhandler errhandler, MPI_Session *session)
 {
     bbv_find_mpi();

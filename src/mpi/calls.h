@@ -38,12 +38,20 @@
 #define BBV_IF_MPI4(...)
 #endif
 
+/* Open MPI 5 has sessions, but no large counts, and so still calls itself MPI 3.1. */
+#if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5
+#define BBV_SESSIONS 1
+#define BBV_IF_SESSIONS(...) __VA_ARGS__
+#else
+#define BBV_IF_SESSIONS(...)
+#endif
+
 /* X(name, nothing) for each of the rest. */
 #define BBV_OTHER_CALLS(X)                                                                         \
     X(Init, )                                                                                      \
     X(Init_thread, )                                                                               \
     X(Finalize, )                                                                                  \
-    BBV_IF_MPI4(X(Session_init, ) X(Session_finalize, ))                                           \
+    BBV_IF_SESSIONS(X(Session_init, ) X(Session_finalize, ))                                       \
     X(File_open, )                                                                                 \
     X(File_close, )                                                                                \
     X(File_delete, )                                                                               \

@@ -67,7 +67,7 @@ int bbv_set_atomicity(MPI_File handle, int atomic);
 /* After MPI or a session has started, and in place of their ends. */
 void bbv_started(bool world);
 int bbv_finalize(void);
-BBV_IF_MPI4(int bbv_session_finalize(MPI_Session *session);)
+BBV_IF_SESSIONS(int bbv_session_finalize(MPI_Session *session);)
 
 enum bbv_intent {
     BBV_USES,     /* the file's bytes or size */

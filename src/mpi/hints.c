@@ -48,8 +48,8 @@ MPI_Info bbv_hints_for_replay(void)
         return MPI_INFO_NULL;
     PMPI_Info_set(info, "romio_cb_write", "disable");
 #ifdef OPEN_MPI
-    /* Any value but "false" has Open MPI write each rank's piece from that rank. Otherwise one
-     * aggregator writes them all, and takes a short write for a whole one. */
+    /* Without this one aggregator writes all pieces, takes a short write for a whole one, and
+     * strands the other ranks if it fails. Version 4 wants any value but "false". */
     PMPI_Info_set(info, "collective_buffering", OMPI_MAJOR_VERSION < 5 ? "disable" : "false");
 #endif
     return info;

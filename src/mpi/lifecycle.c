@@ -87,7 +87,7 @@ int bbv_finalize(void)
     return end_use(code, bbv_first_error(final_error, finish_alone()));
 }
 
-#if MPI_VERSION >= 4
+#ifdef BBV_SESSIONS
 int bbv_session_finalize(MPI_Session *session)
 {
     if (ending)

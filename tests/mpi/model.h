@@ -32,7 +32,8 @@ struct model {
     const char *path;
     unsigned char bytes[FILE_BYTES];
     int size;
-    /* MPI itself leaves anything in preallocated space, and in the gaps of a write that extends the file. */
+    /* MPI itself leaves anything in preallocated space, and in the gaps of a write that extends the
+     * file. */
     bool undefined[FILE_BYTES];
     bool writes_may_pass;
     bool as_native; /* collective calls may be MPI's alone, and then need not wait for all ranks */

@@ -125,7 +125,9 @@ static struct access choose(const struct handle *handle)
     access.spread = chance(25);
     access.pointer = handle->may_share && chance(20) ? SHARED : chance(60) ? EXPLICIT : INDIVIDUAL;
     bool ordered = access.collective && access.pointer == SHARED;
-    if (chance(access.collective ? 6 : 20) && !ordered)
+    /* The ROMIO inside Open MPI 4 has no nonblocking collectives, and crashes on them. */
+    bool lacking = access.collective && getenv("OMPI_MCA_io");
+    if (chance(access.collective ? 6 : 20) && !ordered && !lacking)
         access.form = NONBLOCKING;
     else if (access.collective && chance(15))
         access.form = SPLIT;

@@ -35,7 +35,7 @@ def test_many_open_files(node, name):
 @pytest.mark.parametrize("mode", ["safe", "burst"])
 def test_sessions(site, mode):
     if "no sessions" in site.case("sessions", mode=mode).out:
-        pytest.skip("this MPI has no MPI-IO in sessions")
+        pytest.skip("this MPI has no sessions")
     site.assert_clean()
 
 
