@@ -211,7 +211,7 @@ static void medium(struct bench *bench)
 
 static void gaps(struct bench *bench)
 {
-    strided(bench, 2, 280, STEPS, COLLECTIVE | GAPS);
+    strided(bench, 6, 280, STEPS, COLLECTIVE | GAPS);
 }
 
 static void synced(struct bench *bench)

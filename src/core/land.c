@@ -4,10 +4,12 @@
 #include "core/system.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 /* A larger window gains nothing unless the stripes are larger, and falls out of the cache. */
 #define GOOD_WINDOW (4 * BBV_MIB - 512 * BBV_KIB)
 #define DEFAULT_WINDOW (16 * BBV_MIB)
+#define WORTH_A_DESCRIPTOR (2 * BBV_MIB)
 
 struct bbv_tiling bbv_tile(struct bbv_span span, int64_t writers, int64_t stripe, int64_t most)
 {
@@ -27,6 +29,30 @@ int bbv_take_writer_lock(struct bbv_ledger *ledger, short type, bool wait)
     return wait ? bbv_ledger_lock(ledger, BBV_LOCK_WRITER, type, true) : error;
 }
 
+static bool set_direct(int fd, bool direct)
+{
+    int flags = fcntl(fd, F_GETFL);
+    return flags >= 0 && !(flags & O_DIRECT) == direct && !fcntl(fd, F_SETFL, flags ^ O_DIRECT);
+}
+
+/* FUSE sends a buffered write a piece at a time, through a page cache that nobody will read; with
+ * O_DIRECT it is twice as fast. Setting the flag after the open leaves the server its own cache. */
+int bbv_land_descriptor(int fd, int64_t bytes, bool disposable)
+{
+    if (bytes < WORTH_A_DESCRIPTOR || !bbv_on_fuse(fd))
+        return fd;
+    int own = disposable ? fd : bbv_reopen(fd, O_WRONLY);
+    if (own >= 0)
+        set_direct(own, true);
+    return own < 0 ? fd : own;
+}
+
+int bbv_land_write(int fd, const void *data, struct bbv_span extent)
+{
+    int error = bbv_write_fully(fd, data, extent.hi - extent.lo, extent.lo);
+    return error == -EINVAL && set_direct(fd, false) ? bbv_land_write(fd, data, extent) : error;
+}
+
 int bbv_land_finish(struct bbv_ledger *ledger, int fd, bool durably, int error, const char *problem)
 {
     /* A sync promises before it reads this flag, so one of the two sees the other. */
@@ -39,7 +65,7 @@ int bbv_land_finish(struct bbv_ledger *ledger, int fd, bool durably, int error, 
     return error ? error : bbv_ledger_mark_landed(ledger);
 }
 
-static int write_window(struct bbv_ledger *ledger, const struct bbv_landing *landing,
+static int write_window(struct bbv_ledger *ledger, const struct bbv_landing *landing, int fd,
                         const struct bbv_window *window, int64_t *bytes)
 {
     /* A node that is not told of this data may be sieving over it, under this kind of lock. */
@@ -50,7 +76,7 @@ static int write_window(struct bbv_ledger *ledger, const struct bbv_landing *lan
         int64_t length = extent.hi - extent.lo;
         if (!landing->copy)
             bbv_change_renew(ledger, landing->fd, length);
-        error = bbv_write_fully(landing->fd, bbv_window_data(window, extent.lo), length, extent.lo);
+        error = bbv_land_write(fd, bbv_window_data(window, extent.lo), extent);
         *bytes += length;
     }
     if (locked)
@@ -64,11 +90,12 @@ static int write_windows(struct bbv_ledger *ledger, const struct bbv_landing *la
     struct bbv_tiling tiling = bbv_tile(merge->span, 1, ledger->live->stripe, ledger->live->window);
     struct bbv_window window;
     int error = bbv_window_create(&window, tiling.size);
+    int fd = bbv_land_descriptor(landing->fd, merge->bytes, false);
     for (int64_t at = bbv_merge_next(merge, 0, tiling.unit); !error && at < BBV_LIMIT;) {
         bbv_window_move(&window, (struct bbv_span){at, at + tiling.size});
         bbv_merge_visit(merge, window.span, bbv_window_paint, &window);
         int64_t bytes = 0;
-        error = write_window(ledger, landing, &window, &bytes);
+        error = write_window(ledger, landing, fd, &window, &bytes);
         ledger->live->landed_bytes += bytes;
         at = bbv_merge_next(merge, window.span.hi, tiling.unit);
         if (!error && landing->proceed && !landing->proceed(landing->context, bytes) &&
@@ -78,6 +105,8 @@ static int write_windows(struct bbv_ledger *ledger, const struct bbv_landing *la
         }
     }
     bbv_window_destroy(&window);
+    if (fd != landing->fd && close(fd))
+        error = bbv_errno();
     return error;
 }
 

@@ -32,6 +32,11 @@ struct bbv_tiling {
 /* The windows in which `writers` share out a span: whole stripes, and at most `most` bytes. */
 struct bbv_tiling bbv_tile(struct bbv_span span, int64_t writers, int64_t stripe, int64_t most);
 
+/* A descriptor through which to land this many bytes: `fd` itself, or one for the caller to close.
+ * If nothing else will write through `fd`, it is `disposable` and may be changed instead. */
+int bbv_land_descriptor(int fd, int64_t bytes, bool disposable);
+int bbv_land_write(int fd, const void *data, struct bbv_span extent);
+
 /* Flushes what was written through `fd` and marks the cut records landed, or keeps the error. */
 int bbv_land_finish(struct bbv_ledger *ledger, int fd, bool durably, int error,
                     const char *problem);

@@ -23,6 +23,8 @@
 /* Data is hashed and written in slices that stay in the cache; O_DIRECT wants longer requests. */
 #define SLICE (256 * BBV_KIB)
 #define DIRECT_SLICE (4 * BBV_MIB)
+/* The agent takes a slice under way for an append until it ends, or for this long. */
+#define SLICE_TIME (50 * BBV_MILLISECOND)
 
 /* An empty log whose layouts have outgrown this starts anew. */
 #define MOST_STALE_LAYOUTS (64 * BBV_MIB)
@@ -220,6 +222,7 @@ static int write_data(struct bbv_log *log, int fd, const struct bbv_write *write
             memset(bounce + bytes, 0, (size_t)(padded - bytes));
             data = bounce;
         }
+        log->ledger->staging->usage->last_append = bbv_now() + SLICE_TIME;
         /* The kernel reads first: it answers a bad address with an error. */
         if (!(error = bbv_write_fully(fd, data, padded, offset + done)))
             XXH3_64bits_update(&hash, data, (size_t)bytes);

@@ -55,6 +55,12 @@ bool bbv_on_local_disk(int fd)
            system.f_type == TMPFS_MAGIC || system.f_type == OVERLAYFS_SUPER_MAGIC;
 }
 
+bool bbv_on_fuse(int fd)
+{
+    struct statfs system;
+    return !fstatfs(fd, &system) && system.f_type == FUSE_MAGIC;
+}
+
 const char *bbv_staging_problem(int error)
 {
     switch (-error) {

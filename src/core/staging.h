@@ -45,5 +45,6 @@ int bbv_staging_lock_agents(const struct bbv_staging *staging, short type);
 
 /* Whether the file system behind a descriptor is known to be this node's own. */
 bool bbv_on_local_disk(int fd);
+bool bbv_on_fuse(int fd);
 
 #endif

@@ -63,8 +63,11 @@ static int land_or_leave(struct bbv_file *file, bool closing)
     if (waits)
         return bbv_replay(file, BBV_BY_CLOSE, closing ? BBV_REPLAY_CLOSE : BBV_REPLAY_PLAIN);
 
-    int error =
-        bbv_file_spans_nodes(file) ? bbv_replay(file, BBV_BY_CLOSE, BBV_REPLAY_INTO_LOGS) : 0;
+    /* Long runs need no exchange, and so no lock, which an agent may hold. */
+    int64_t exchanges = bbv_file_spans_nodes(file) &&
+                        !bbv_extents_long(file->tally.bytes_staged, file->runs_staged);
+    BBV_AGREE(team, &exchanges);
+    int error = exchanges ? bbv_replay(file, BBV_BY_CLOSE, BBV_REPLAY_INTO_LOGS) : 0;
     leave_group(file);
     if (bbv_file_leads(file))
         bbv_marker_set(&file->ledger, file->fd, BBV_MARK_CLOSED);

@@ -76,6 +76,7 @@ struct bbv_file {
     struct bbv_probe probe;
     struct bbv_policy policy;
     struct bbv_tally tally;
+    int64_t runs_staged;
     bool passed_since_sync, shared_pointer_moved;
     MPI_Datatype named_datatype;
     struct bbv_type *named_type;

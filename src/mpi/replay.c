@@ -24,6 +24,7 @@ struct replay {
     struct bbv_file *file;
     enum bbv_replay kind;
     MPI_File handle; /* to write through; without one, the descriptor serves */
+    int fd;
     struct bbv_merge merge;
     struct bbv_window window;
     struct bbv_exchange exchange;
@@ -74,8 +75,7 @@ static MPI_File choose_handle(struct bbv_file *file, enum bbv_replay kind)
 {
     if (kind == BBV_REPLAY_SYNC && !file->replay_handle_tried)
         open_private_handle(file);
-    if (kind != BBV_REPLAY_CLOSE || file->replay_handle != MPI_FILE_NULL ||
-        file->amode & (MPI_MODE_RDONLY | MPI_MODE_SEQUENTIAL))
+    if (kind != BBV_REPLAY_CLOSE || file->amode & (MPI_MODE_RDONLY | MPI_MODE_SEQUENTIAL))
         return file->replay_handle;
     MPI_Info hints = bbv_hints_for_replay();
     int code = bbv_next.File_set_view(file->handle, 0, MPI_BYTE, MPI_BYTE, "native", hints);
@@ -162,7 +162,8 @@ static int confirm_end(const struct bbv_file *file, struct bbv_span extent, cons
 {
 #ifdef OPEN_MPI
     if (file->team.size > 1 && !bbv_span_empty(extent))
-        return bbv_write_fully(file->fd, data + (extent.hi - extent.lo - 1), 1, extent.hi - 1);
+        return bbv_land_write(file->fd, data + (extent.hi - extent.lo - 1),
+                              (struct bbv_span){extent.hi - 1, extent.hi});
 #endif
     (void)file, (void)extent, (void)data;
     return 0;
@@ -186,7 +187,7 @@ static int write_extent(struct replay *replay, struct bbv_span extent, bool toge
             return together ? confirm_end(file, extent, data) : 0;
     }
     /* After a failure in MPI this finds the cause, which MPI does not always tell. */
-    return bbv_write_fully(file->fd, data, bytes, extent.lo);
+    return bbv_land_write(replay->fd, data, extent);
 }
 
 static struct bbv_span longest_extent(const struct bbv_window *window)
@@ -280,7 +281,7 @@ static int conclude(struct replay *replay, int error)
 
 static int replay_locked(struct bbv_file *file, enum bbv_replay kind)
 {
-    struct replay replay = {.file = file, .kind = kind, .handle = MPI_FILE_NULL};
+    struct replay replay = {.file = file, .kind = kind, .handle = MPI_FILE_NULL, .fd = file->fd};
     int error = plan(&replay);
     if (error <= 0) {
         bool changes = kind != BBV_REPLAY_INTO_LOGS;
@@ -288,7 +289,13 @@ static int replay_locked(struct bbv_file *file, enum bbv_replay kind)
             bbv_change_begin(&file->ledger, file->fd, 0);
         if (!error && changes && replay.tiling.size)
             replay.handle = choose_handle(file, kind);
-        error = conclude(&replay, error ? error : play(&replay));
+        /* The descriptor is a duplicate of the one behind the program's handle. */
+        if (!error && changes && (replay.handle == MPI_FILE_NULL || kind == BBV_REPLAY_CLOSE))
+            replay.fd = bbv_land_descriptor(file->fd, replay.merge.bytes * file->team.nodes,
+                                            kind == BBV_REPLAY_CLOSE);
+        error = error ? error : play(&replay);
+        int closed = replay.fd != file->fd && close(replay.fd) ? bbv_errno() : 0;
+        error = conclude(&replay, bbv_team_error(&file->team, bbv_first_error(error, closed)));
         if (changes)
             bbv_change_end(&file->ledger);
     }

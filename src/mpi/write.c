@@ -86,11 +86,19 @@ static enum bbv_reason prepare_call(struct bbv_call *call)
     return prepare(file, write);
 }
 
+static int64_t runs_of(const struct bbv_write *write)
+{
+    return write->span.hi - write->span.lo == write->bytes
+               ? write->bytes > 0
+               : bbv_layout_runs(write->view, write->bytes);
+}
+
 /* The call counts as staged, and so does one that writes nothing. */
 static int finish_staged(struct bbv_call *call)
 {
     struct bbv_file *file = call->file;
     const struct bbv_write *write = &call->write;
+    file->runs_staged += runs_of(write);
     file->tally.bytes_staged += write->bytes;
     file->tally.bytes_direct += write->direct ? write->bytes : 0;
     if (call->access.pointer == BBV_INDIVIDUAL && write->bytes)
@@ -116,13 +124,6 @@ static enum bbv_reason obstacle(const struct bbv_call *call)
     if (call->access.scope == BBV_ALONE && bbv_file_tracks_nodes(file))
         return BBV_INDEPENDENT_ACROSS_NODES;
     return BBV_STAGED;
-}
-
-static int64_t runs_of(const struct bbv_write *write)
-{
-    return write->span.hi - write->span.lo == write->bytes
-               ? write->bytes > 0
-               : bbv_layout_runs(write->view, write->bytes);
 }
 
 static enum bbv_reason judge(struct bbv_call *call)
@@ -317,7 +318,8 @@ int bbv_write_together(struct bbv_call *call)
     share.opinion = share.problem || !call->write.bytes ? BBV_STAGED : judge(call);
     pthread_mutex_unlock(&file->mutex);
     /* Copying ahead of the vote uses the time that this rank would wait for the others. */
-    if (file->verdicts ? !file->verdict : !share.opinion)
+    if (file->verdicts ? !file->verdict
+                       : !share.opinion && (file->view.ranks_tile || runs_of(&call->write) < 2))
         prepare_share(&share);
 
     struct vote *vote;

@@ -59,10 +59,10 @@ static bool fails(int error)
     }
 #define FAULT(...) FAULT_IF(true, __VA_ARGS__)
 
-/* Unlocking, and asking for a descriptor's flags, cannot fail. */
+/* Unlocking, and getting or setting a descriptor's flags, cannot fail. */
 static bool fcntl_may_fail(int command, const struct flock *lock)
 {
-    return command != F_GETFD && command != F_GETFL &&
+    return command != F_GETFD && command != F_GETFL && command != F_SETFL &&
            (command == F_DUPFD_CLOEXEC || lock->l_type != F_UNLCK);
 }
 

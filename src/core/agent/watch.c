@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 /* A burst of writes is over when the node has appended nothing for this long. */
-#define QUIET (4 * BBV_MILLISECOND)
+#define QUIET (10 * BBV_MILLISECOND)
 #define BRISK (2 * BBV_MILLISECOND)
 #define SLOW (200 * BBV_MILLISECOND)
 #define COURTESY BBV_SECOND
@@ -50,7 +50,9 @@ void bbv_watch_close(struct bbv_watch *watch)
 
 static int64_t quiet_for(const struct bbv_watch *watch)
 {
-    return llabs(bbv_now() - watch->ledger.staging->usage->last_append);
+    int64_t quiet = bbv_now() - watch->ledger.staging->usage->last_append;
+    /* Far in the future means that the clock was set back. */
+    return quiet < -BBV_SECOND ? -quiet : quiet;
 }
 
 static bool awaited(const struct bbv_watch *watch)
@@ -177,7 +179,7 @@ static void tend_stamp(struct bbv_watch *watch, bool held, bool pending)
 {
     const struct bbv_ledger_file *file = watch->ledger.file;
     int64_t now = bbv_now();
-    bool at_rest = !file->live.changing && now - file->live.changed_at > 5 * QUIET;
+    bool at_rest = !file->live.changing && now - file->live.changed_at > 2 * QUIET;
     bool due = file->lease ||
                (pending ? held && now - watch->stamped_at > SLOW / 2 : file->mark > BBV_MARK_IDLE);
     if (at_rest && due && quiet_for(watch) >= QUIET) {
