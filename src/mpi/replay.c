@@ -287,7 +287,7 @@ static int replay_locked(struct bbv_file *file, enum bbv_replay kind)
         bool changes = kind != BBV_REPLAY_INTO_LOGS;
         if (changes)
             bbv_change_begin(&file->ledger, file->fd, 0);
-        if (!error && changes && replay.tiling.size)
+        if (!error && changes)
             replay.handle = choose_handle(file, kind);
         /* The descriptor is a duplicate of the one behind the program's handle. */
         if (!error && changes && (replay.handle == MPI_FILE_NULL || kind == BBV_REPLAY_CLOSE))

@@ -310,6 +310,14 @@ static int commit_together(struct share *share)
     return bbv_first_error(result, error);
 }
 
+static bool likely_staged(const struct share *share)
+{
+    const struct bbv_file *file = share->call->file;
+    if (file->verdicts)
+        return !file->verdict;
+    return !share->opinion && (file->view.ranks_tile || runs_of(&share->call->write) < 2);
+}
+
 int bbv_write_together(struct bbv_call *call)
 {
     struct bbv_file *file = call->file;
@@ -318,8 +326,7 @@ int bbv_write_together(struct bbv_call *call)
     share.opinion = share.problem || !call->write.bytes ? BBV_STAGED : judge(call);
     pthread_mutex_unlock(&file->mutex);
     /* Copying ahead of the vote uses the time that this rank would wait for the others. */
-    if (file->verdicts ? !file->verdict
-                       : !share.opinion && (file->view.ranks_tile || runs_of(&call->write) < 2))
+    if (!share.problem && likely_staged(&share))
         prepare_share(&share);
 
     struct vote *vote;
