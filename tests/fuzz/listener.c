@@ -44,7 +44,9 @@ static void start_agent(void)
 static bool answered(const void *bytes, size_t length, size_t first_part)
 {
     int fd = socket(AF_INET, SOCK_STREAM, 0);
-    MUST(!connect(fd, &address.socket.any, sizeof address.socket.v4));
+    /* libFuzzer's timer interrupts calls. */
+    MUST(!TEMP_FAILURE_RETRY(connect(fd, &address.socket.any, sizeof address.socket.v4)) ||
+         errno == EISCONN);
     /* Resetting the connection leaves no port waiting. */
     setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
     send(fd, bytes, first_part, MSG_NOSIGNAL);
