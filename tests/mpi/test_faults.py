@@ -44,6 +44,8 @@ def test_nth_call_fails(new_site, build, who, how, nodes, effort, seed):
         site.close()
         tried += 1
     assert tried > 0
+    # The last run met no fault, so it shows that the faults fell on the staged path.
+    assert site.total("bytes_staged") > 0
 
 
 @pytest.mark.parametrize("how", ["once", "always", "kills"])

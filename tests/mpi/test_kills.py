@@ -19,6 +19,13 @@ def journal(site):
     return [row[:3] for row in struct.iter_unpack("4q", data[8 : 8 + 32 * site.ranks])]
 
 
+def has_staged(site):
+    """The logs are gone while the file is closed, but then the report tells."""
+    return site.staged_files("*.log") or (
+        (site.home / "report").exists() and site.total("bytes_staged") > 0
+    )
+
+
 def interrupt_recovery(site, build, chance):
     for _ in range(4):
         fault = f"drain {chance.randint(1, 90)} kills {site.home}/witness"
@@ -36,6 +43,7 @@ def kill_once(site, build, victim, seed):
     arguments = [site.file, seed, STEPS]
     settings = {"mode": chance.choice(["safe", "burst"]), "max_age": chance.choice([30, 0.002])}
     job = site.start(build.program("crash"), "run", *arguments, buffer_size="64K", **settings)
+    eventually(lambda: has_staged(site), "the job has staged data")
     step = chance.randint(1, STEPS - 10)
     eventually(lambda: any(row[1] >= step for row in journal(site)), "the job is under way")
     agents = site.agents()
