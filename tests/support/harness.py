@@ -60,6 +60,12 @@ def kill(pids):
     eventually(lambda: not any(map(alive, pids)), "the killed are gone")
 
 
+def launcher_scratch(directory):
+    """An Open MPI job that ends removes the directory that its user's jobs share, even from under
+    one that is starting. So jobs that may run at the same time each get their own."""
+    return dict.fromkeys(["OMPI_MCA_orte_tmpdir_base", "PRTE_MCA_prte_tmpdir_base"], str(directory))
+
+
 class Build:
     def __init__(self, root):
         self.root = Path(root).resolve()
@@ -83,6 +89,7 @@ class Job:
     def __init__(self, site, command, env):
         self.site = site
         self.streams = [site.home / f"job{len(site.jobs)}.{name}" for name in ("out", "err")]
+        env = env | launcher_scratch(site.home / f"job{len(site.jobs)}.mpi")
         with self.streams[0].open("w") as out, self.streams[1].open("w") as err:
             self.process = subprocess.Popen(
                 command, cwd=site.home, env=env, stdin=subprocess.DEVNULL, stdout=out, stderr=err
@@ -147,6 +154,7 @@ class Site:
             "OMPI_MCA_oob_tcp_if_include": "lo",
             "UCX_TLS": "self,sm",
             "HWLOC_COMPONENTS": "-gl,-opencl",
+            **launcher_scratch(home / "mpi"),
         }
 
     def settings(self, **values):
