@@ -1,5 +1,6 @@
 #include "core/log.h"
 
+#include "core/checksum.h"
 #include "core/marker.h"
 #include "core/system.h"
 
@@ -13,7 +14,7 @@
 #define HEADER ((int64_t)sizeof(struct bbv_record))
 
 /* A streak of small records goes through a mapping, which saves the system calls. */
-#define SMALL_RECORD (8 * BBV_KIB)
+#define SMALL_RECORD (256 * BBV_KIB)
 #define STREAK 8
 
 /* Space is claimed ahead of the records, in steps that grow with the log. */
@@ -134,13 +135,13 @@ static int reserve(struct bbv_log *log, int64_t end)
     if (end <= reserved)
         return 0;
     /* A log that has once found no room leaves what there is to the others. */
-    int64_t step = bbv_min(bbv_max(reserved, LEAST_STEP), bbv_min(MOST_STEP, log->capacity / 64));
-    if (!log->cramped && end < reserved + step && !extend(log, reserved + step))
+    int64_t step = BBV_PAGE;
+    while (step < bbv_min(bbv_max(reserved, LEAST_STEP), bbv_min(MOST_STEP, log->capacity / 64)))
+        step *= 2;
+    if (!log->cramped && !extend(log, bbv_round_up(end, step)))
         return 0;
-    log->cramped |= end < reserved + step;
-    int error = extend(log, end);
-    log->cramped |= error != 0;
-    return error;
+    log->cramped = true;
+    return extend(log, end);
 }
 
 void bbv_log_abandon(struct bbv_log *log)
@@ -153,10 +154,28 @@ void bbv_log_abandon(struct bbv_log *log)
     trim(log, bbv_round_up(slot_of(log)->tail, BBV_PAGE));
 }
 
+static int64_t slice_at(int64_t offset, int64_t end, int64_t slice)
+{
+    return bbv_min(slice - offset % slice, end - offset);
+}
+
+/* A fault brings in single pages. Long, aligned writes bring in large folios, at half the cost. */
+static int clear_from(const struct bbv_log *log, int64_t offset)
+{
+    static char zeros[SLICE];
+    int64_t end = slot_of(log)->reserved;
+    int error = 0;
+    for (int64_t bytes; !error && (bytes = slice_at(offset, end, SLICE)) > 0; offset += bytes)
+        error = bbv_write_fully(log->fd, zeros, bytes, offset);
+    return error;
+}
+
 static int map_ahead(struct bbv_log *log, int64_t tail, int64_t end)
 {
+    int64_t unused = bbv_max(tail, log->mapped.hi);
     unmap(log);
     int error = reserve(log, end);
+    error = error ? error : clear_from(log, unused);
     if (error)
         return error;
     struct bbv_span span = {bbv_round_down(tail, sysconf(_SC_PAGESIZE)), slot_of(log)->reserved};
@@ -203,15 +222,14 @@ static int write_data(struct bbv_log *log, int fd, const struct bbv_write *write
 {
     bool dense = bbv_layout_dense(write->buffer.layout, write->bytes);
     int64_t unit = write->direct ? BBV_PAGE : 1;
-    int64_t slice = write->direct ? DIRECT_SLICE : SLICE;
     char *bounce = NULL;
-    XXH3_state_t hash;
-    XXH3_INITSTATE(&hash);
-    XXH3_64bits_reset(&hash);
+    struct bbv_checksum checksum;
+    bbv_checksum_start(&checksum, write->bytes);
 
     int error = 0;
-    for (int64_t done = 0; !error && done < write->bytes; done += slice) {
-        int64_t bytes = bbv_min(slice, write->bytes - done);
+    for (int64_t done = 0, bytes; !error && done < write->bytes; done += bytes) {
+        bytes = write->direct ? bbv_min(DIRECT_SLICE, write->bytes - done)
+                              : slice_at(offset + done, offset + write->bytes, SLICE);
         int64_t padded = bbv_round_up(bytes, unit);
         const char *data = (const char *)(write->buffer.address + done);
         if (!dense || padded != bytes || write->buffer.address % unit) {
@@ -225,12 +243,12 @@ static int write_data(struct bbv_log *log, int fd, const struct bbv_write *write
         log->ledger->staging->usage->last_append = bbv_now() + SLICE_TIME;
         /* The kernel reads first: it answers a bad address with an error. */
         if (!(error = bbv_write_fully(fd, data, padded, offset + done)))
-            XXH3_64bits_update(&hash, data, (size_t)bytes);
+            bbv_checksum_add(&checksum, data, bytes);
         log->ledger->staging->usage->last_append = bbv_now();
     }
     if (bounce)
         free(atomic_exchange(&spare_buffer, bounce));
-    log->prepared.data_check = XXH3_64bits_digest(&hash);
+    log->prepared.data_check = checksum.value;
     return error;
 }
 
@@ -254,7 +272,10 @@ static int prepare_data(struct bbv_log *log, struct bbv_write *write)
     if (log->prepared_in_map) {
         char *data = log->map + (start - log->mapped.lo);
         bbv_gather(write->buffer, 0, write->bytes, data);
-        record->data_check = XXH3_64bits(data, (size_t)write->bytes);
+        struct bbv_checksum checksum;
+        bbv_checksum_start(&checksum, write->bytes);
+        bbv_checksum_add(&checksum, data, write->bytes);
+        record->data_check = checksum.value;
         return 0;
     }
     if (!write->direct)

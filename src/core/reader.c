@@ -1,5 +1,7 @@
 #include "core/reader.h"
 
+#include "core/checksum.h"
+
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -140,25 +142,16 @@ static int fetch(struct bbv_reader *reader, const void *from, int64_t bytes)
 static int check_data(struct bbv_reader *reader, const struct bbv_entry *entry)
 {
     int64_t total = entry->record->bytes;
-    XXH3_state_t hash;
-    uint64_t digest = 0;
-    if (total > BBV_MIB) {
-        XXH3_INITSTATE(&hash);
-        XXH3_64bits_reset(&hash);
-    }
+    struct bbv_checksum checksum;
+    bbv_checksum_start(&checksum, total);
     for (int64_t done = 0; done < total; done += BBV_MIB) {
         int64_t bytes = bbv_min(BBV_MIB, total - done);
         if (fetch(reader, entry->data + done, bytes))
             return -EIO;
-        if (total > BBV_MIB)
-            XXH3_64bits_update(&hash, entry->data + done, (size_t)bytes);
-        else
-            digest = XXH3_64bits(entry->data, (size_t)bytes);
+        bbv_checksum_add(&checksum, entry->data + done, bytes);
         bbv_reader_touch(reader, entry->data + done, bytes);
     }
-    if (total > BBV_MIB)
-        digest = XXH3_64bits_digest(&hash);
-    return digest == entry->record->data_check ? 0 : -EBADMSG;
+    return checksum.value == entry->record->data_check ? 0 : -EBADMSG;
 }
 
 int bbv_reader_check(struct bbv_reader *reader, int64_t offset, bool data, struct bbv_entry *entry)
