@@ -38,6 +38,14 @@ BBV_EXPORT int MPI_File_set_view(MPI_File fh, MPI_Offset disp, MPI_Datatype etyp
 }
 BBV_ALIAS(File_set_view);
 
+BBV_EXPORT int MPI_File_get_view(MPI_File fh, MPI_Offset *disp, MPI_Datatype *etype,
+                                 MPI_Datatype *filetype, char *datarep)
+{
+    bbv_find_mpi();
+    return bbv_get_view(fh, disp, etype, filetype, datarep);
+}
+BBV_ALIAS(File_get_view);
+
 BBV_EXPORT int MPI_File_set_atomicity(MPI_File fh, int flag)
 {
     bbv_find_mpi();

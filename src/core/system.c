@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #define HUGE_PAGE (2 * BBV_MIB)
-#define LINK_MAX_LENGTH 32
 
 int bbv_write_fully(int fd, const void *data, int64_t bytes, int64_t offset)
 {
@@ -52,15 +51,15 @@ int bbv_flush_client(int fd, bool durably)
     return copy < 0 || close(copy) ? bbv_errno() : 0;
 }
 
-static void link_of(int fd, char link[LINK_MAX_LENGTH])
+void bbv_link_of(int fd, char link[BBV_LINK_BYTES])
 {
-    snprintf(link, LINK_MAX_LENGTH, "/proc/self/fd/%d", fd);
+    snprintf(link, BBV_LINK_BYTES, "/proc/self/fd/%d", fd);
 }
 
 int bbv_path_of(int fd, char path[PATH_MAX])
 {
-    char link[LINK_MAX_LENGTH];
-    link_of(fd, link);
+    char link[BBV_LINK_BYTES];
+    bbv_link_of(fd, link);
     ssize_t length = readlink(link, path, PATH_MAX - 1);
     if (length < 0)
         return bbv_errno();
@@ -70,8 +69,8 @@ int bbv_path_of(int fd, char path[PATH_MAX])
 
 int bbv_reopen(int fd, int flags)
 {
-    char link[LINK_MAX_LENGTH];
-    link_of(fd, link);
+    char link[BBV_LINK_BYTES];
+    bbv_link_of(fd, link);
     int copy = open(link, flags | O_CLOEXEC);
     return copy < 0 ? bbv_errno() : copy;
 }

@@ -16,6 +16,10 @@ int bbv_locked_by_other(int fd, struct bbv_span span);
 /* Pushes this client's writes to the file system and reports what went wrong with them. */
 int bbv_flush_client(int fd, bool durably);
 
+/* A name for the file behind a descriptor that holds in this process, whatever becomes of its own.
+ */
+#define BBV_LINK_BYTES 32
+void bbv_link_of(int fd, char link[BBV_LINK_BYTES]);
 /* The file behind a descriptor, under the name that it has now. */
 int bbv_path_of(int fd, char path[PATH_MAX]);
 int bbv_reopen(int fd, int flags);

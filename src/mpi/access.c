@@ -1,4 +1,5 @@
 /* Sorts the many read and write calls into the few cases that the library tells apart. */
+#include "mpi/defer.h"
 #include "mpi/pass.h"
 #include "mpi/write.h"
 
@@ -25,6 +26,7 @@ static int write_ordered(struct bbv_call *call)
     struct bbv_file *file = call->file;
     struct bbv_team *team = &file->team;
     int64_t length = call->write.bytes / file->view.etype_size;
+    int failed = bbv_defer_resolve(file, BBV_TOGETHER);
     struct {
         int64_t problem, length;
     } all = {call->problem, length};
@@ -33,7 +35,8 @@ static int write_ordered(struct bbv_call *call)
         return bbv_write_together(call);
 
     MPI_Offset position = 0;
-    int code = team->rank ? MPI_SUCCESS : PMPI_File_get_position_shared(file->handle, &position);
+    int code =
+        failed || team->rank ? failed : PMPI_File_get_position_shared(file->handle, &position);
     struct {
         int64_t error, start;
     } shared = {-bbv_error_of_code(code), position};

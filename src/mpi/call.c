@@ -11,16 +11,6 @@ static bool arguments_bad(const struct bbv_file *file, const struct bbv_access *
            (access->pointer != BBV_SHARED && file->amode & MPI_MODE_SEQUENTIAL);
 }
 
-/* Only MPI knows whether a type is valid and committed, and an access of nothing asks it. */
-static int check_type(const struct bbv_file *file, const struct bbv_access *access)
-{
-    char nothing = 0;
-    MPI_Status status;
-    return access->direction == BBV_WRITE
-               ? bbv_pmpi.File_write_at(file->handle, 0, &nothing, 0, access->type, &status)
-               : bbv_pmpi.File_read_at(file->handle, 0, &nothing, 0, access->type, &status);
-}
-
 static void find_memory_type(struct bbv_call *call)
 {
     struct bbv_file *file = call->file;
@@ -29,7 +19,8 @@ static void find_memory_type(struct bbv_call *call)
         call->memory->references++;
         return;
     }
-    if (!(file->amode & MPI_MODE_SEQUENTIAL) && (call->raised = check_type(file, &call->access)))
+    if (!(file->amode & MPI_MODE_SEQUENTIAL) &&
+        (call->raised = bbv_check_type(file, call->access.direction, call->access.type)))
         return;
     call->memory = bbv_type_get(call->access.type);
     if (call->memory && call->memory->named && !call->memory->error) {

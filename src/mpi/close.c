@@ -3,7 +3,7 @@
 #include "core/marker.h"
 #include "core/peers.h"
 #include "core/recover.h"
-#include "mpi/entry.h"
+#include "mpi/defer.h"
 #include "mpi/replay.h"
 
 #include <fcntl.h>
@@ -100,12 +100,12 @@ int bbv_file_finish(struct bbv_file *file, bool closing, int64_t began)
     if (file->managed && !(file->amode & MPI_MODE_RDONLY)) {
         bbv_policy_close(&file->policy, began);
         /* Replay's failures are reported once, for all ranks, by the caller. */
-        MPI_Errhandler handler;
-        PMPI_File_get_errhandler(file->handle, &handler);
-        PMPI_File_set_errhandler(file->handle, MPI_ERRORS_RETURN);
-        error = land_or_leave(file, closing);
-        PMPI_File_set_errhandler(file->handle, handler);
-        PMPI_Errhandler_free(&handler);
+        MPI_Errhandler handler = bbv_file_hush(file);
+        if (!closing)
+            bbv_defer_resolve(file, BBV_TOGETHER);
+        error = bbv_team_error(&file->team, bbv_defer_close(file));
+        error = bbv_first_error(land_or_leave(file, closing), error);
+        bbv_file_unhush(file, handler);
         bbv_replay_close(file);
     }
     if (file->reports)

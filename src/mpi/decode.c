@@ -123,13 +123,25 @@ static int read_contents(MPI_Datatype type, struct contents *contents)
     return -EINVAL;
 }
 
+void bbv_datatype_release(MPI_Datatype datatype)
+{
+    struct contents contents;
+    if (!read_envelope(datatype, &contents) && !is_predefined(contents.combiner))
+        PMPI_Type_free(&datatype);
+}
+
+MPI_Datatype bbv_datatype_within(MPI_Datatype contiguous)
+{
+    MPI_Datatype inner = MPI_DATATYPE_NULL;
+    if (!PMPI_Type_get_contents(contiguous, 1, 0, 1, &(int){0}, NULL, &inner))
+        PMPI_Type_commit(&inner);
+    return inner;
+}
+
 static void free_contents(struct contents *contents)
 {
-    for (MPI_Count i = 0; i < contents->type_count; i++) {
-        struct contents part;
-        if (!read_envelope(contents->types[i], &part) && !is_predefined(part.combiner))
-            PMPI_Type_free(&contents->types[i]);
-    }
+    for (MPI_Count i = 0; i < contents->type_count; i++)
+        bbv_datatype_release(contents->types[i]);
     free(contents->types);
 }
 

@@ -24,6 +24,11 @@ struct bbv_type *bbv_type_get(MPI_Datatype datatype);
 struct bbv_type *bbv_type_remembered(MPI_Datatype datatype);
 void bbv_type_put(struct bbv_type *type);
 
+/* Frees a datatype that MPI has handed out, unless it is predefined. */
+void bbv_datatype_release(MPI_Datatype datatype);
+/* The element of a type from MPI_Type_contiguous(), committed, for the caller to release. */
+MPI_Datatype bbv_datatype_within(MPI_Datatype contiguous);
+
 /* Lets go of what decoding holds in MPI, before MPI ends. */
 void bbv_types_forget(void);
 

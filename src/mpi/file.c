@@ -67,6 +67,29 @@ int bbv_leave(const struct bbv_visit *visit, int result)
     return bbv_error_class(result);
 }
 
+MPI_Errhandler bbv_file_hush(const struct bbv_file *file)
+{
+    MPI_Errhandler handler;
+    PMPI_File_get_errhandler(file->handle, &handler);
+    PMPI_File_set_errhandler(file->handle, MPI_ERRORS_RETURN);
+    return handler;
+}
+
+void bbv_file_unhush(const struct bbv_file *file, MPI_Errhandler handler)
+{
+    PMPI_File_set_errhandler(file->handle, handler);
+    PMPI_Errhandler_free(&handler);
+}
+
+int bbv_check_type(const struct bbv_file *file, enum bbv_direction direction, MPI_Datatype type)
+{
+    char nothing = 0;
+    MPI_Status status;
+    return direction == BBV_WRITE
+               ? bbv_pmpi.File_write_at(file->handle, 0, &nothing, 0, type, &status)
+               : bbv_pmpi.File_read_at(file->handle, 0, &nothing, 0, type, &status);
+}
+
 void bbv_file_register(struct bbv_file *file)
 {
     pthread_mutex_lock(&mutex);

@@ -8,8 +8,8 @@
 #include "core/log.h"
 #include "core/policy.h"
 #include "core/probe.h"
-#include "mpi/calls.h"
 #include "mpi/decode.h"
+#include "mpi/entry.h"
 #include "mpi/process.h"
 #include "mpi/team.h"
 
@@ -63,6 +63,11 @@ struct bbv_file {
     int64_t *ballot; /* room for a vote with a span for each node */
     struct bbv_view view;
 
+    /* See defer.h. */
+    MPI_Datatype keeper; /* holds the filetype that `handle` lacks */
+    MPI_File second_handle;
+    MPI_File viewer; /* the handle that has the view and the individual pointer, if either has */
+
     struct {
         bool active;
         MPI_Status status;
@@ -96,6 +101,13 @@ struct bbv_visit {
 
 struct bbv_visit bbv_enter(MPI_File handle);
 int bbv_leave(const struct bbv_visit *visit, int result);
+
+/* Between these two, MPI returns the handle's errors without raising them. */
+MPI_Errhandler bbv_file_hush(const struct bbv_file *file);
+void bbv_file_unhush(const struct bbv_file *file, MPI_Errhandler handler);
+
+/* Only MPI knows whether a type is valid and committed, and an access of nothing asks it. */
+int bbv_check_type(const struct bbv_file *file, enum bbv_direction direction, MPI_Datatype type);
 
 int bbv_error_class(int error);
 int bbv_error_of_code(int code);

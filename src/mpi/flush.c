@@ -6,7 +6,7 @@
 #include "core/recover.h"
 #include "core/settle.h"
 #include "core/system.h"
-#include "mpi/entry.h"
+#include "mpi/defer.h"
 #include "mpi/replay.h"
 
 int bbv_settle_alone(struct bbv_file *file, struct bbv_span span, enum bbv_cause cause, short lock)
@@ -85,6 +85,7 @@ static int sync_managed(struct bbv_file *file)
         error = error ? error : make_landed_durable(file);
     }
     /* A failure to land does not excuse the writes that passed through. */
+    error = bbv_first_error(error, any.passed ? bbv_defer_sync(file) : 0);
     int code = lands || any.passed ? bbv_next.File_sync(file->handle) : MPI_SUCCESS;
     error = bbv_team_error(&file->team, bbv_first_error(error, bbv_error_of_code(code)));
     return bbv_first_error(code, error);
@@ -134,7 +135,8 @@ static int resize_managed(struct bbv_file *file, MPI_Offset size, bool prealloca
     BBV_AGREE(&file->team, &end);
     /* Preallocating reads the file and writes it again. */
     int error = end && (preallocate || size < end) ? bbv_settle_all(file, BBV_BY_RESIZE) : 0;
-    if (error)
+    /* Open MPI preallocates through the view. */
+    if (error || (preallocate && (error = bbv_defer_resolve(file, BBV_TOGETHER))))
         return error;
     bbv_change_begin(ledger, file->fd, preallocate ? bbv_max(size, 0) : 0);
     expect_size(ledger, size);
@@ -172,6 +174,8 @@ int bbv_set_atomicity(MPI_File handle, int atomic)
         int64_t any = atomic != 0;
         BBV_AGREE(&file->team, &any);
         result = any ? bbv_settle_all(file, BBV_BY_PASSED_WRITE) : 0;
+        if (any && !result)
+            result = bbv_defer_resolve(file, BBV_TOGETHER);
     }
     result = result ? result : visit.mpi->File_set_atomicity(handle, atomic);
     if (file && !result)

@@ -234,6 +234,9 @@ static struct bbv_file *create(MPI_File handle, const char *name, int amode)
                               .log = {.fd = -1, .slot = -1},
                               .replay_handle = MPI_FILE_NULL,
                               .view = bbv_default_view(),
+                              .keeper = MPI_DATATYPE_NULL,
+                              .second_handle = MPI_FILE_NULL,
+                              .viewer = handle,
                               .named_datatype = MPI_DATATYPE_NULL,
                               .position_in_mpi = true,
                               .shared_pointer_moved = amode & MPI_MODE_APPEND};

@@ -2,6 +2,7 @@
 
 #include "core/marker.h"
 #include "core/settle.h"
+#include "mpi/defer.h"
 #include "mpi/flush.h"
 #include "mpi/view.h"
 
@@ -48,6 +49,14 @@ static int hand_over(struct bbv_call *call, const struct bbv_access *access, enu
     bool changes = writes && file->managed && !(file->amode & MPI_MODE_RDONLY);
     bool keeps_mutex =
         writer_locked || (access->pointer == BBV_INDIVIDUAL && access->scope == BBV_ALONE);
+    int error =
+        bbv_defer_resolve(file, access->form == BBV_NONBLOCKING ? BBV_ALONE : access->scope);
+    if (!error && access->pointer == BBV_SHARED && file->viewer != file->handle) {
+        bbv_say(BBV_WARN, "%s: ranks whose views differ cannot use the shared pointer", file->path);
+        error = -ENOTSUP;
+    }
+    if (error)
+        return error;
     if (access->pointer == BBV_INDIVIDUAL)
         bbv_position_yield(file);
     file->shared_pointer_moved |= access->pointer == BBV_SHARED;
@@ -56,7 +65,7 @@ static int hand_over(struct bbv_call *call, const struct bbv_access *access, enu
 
     if (changes)
         bbv_change_begin(&file->ledger, file->fd, call->write.bytes);
-    int code = bbv_forward(&bbv_next, file->handle, access);
+    int code = bbv_defer_raise(file, bbv_forward(&bbv_next, file->viewer, access));
     if (changes)
         bbv_change_end(&file->ledger);
 

@@ -233,17 +233,24 @@ void bbv_team_leave(struct bbv_team *team)
     team->tag = -1;
 }
 
-MPI_Comm bbv_team_comm(const struct bbv_team *team)
+static bool world_started(void)
 {
     int initialized = 0;
+    return !PMPI_Initialized(&initialized) && initialized;
+}
+
+bool bbv_calls_serialized(void)
+{
     int threads = MPI_THREAD_MULTIPLE;
-    if (PMPI_Initialized(&initialized) || !initialized)
-        return MPI_COMM_NULL;
-    PMPI_Query_thread(&threads);
+    return world_started() && !PMPI_Query_thread(&threads) && threads != MPI_THREAD_MULTIPLE;
+}
+
+MPI_Comm bbv_team_comm(const struct bbv_team *team)
+{
     bool shared = !team->channel || team->channel->users > 1;
-    return shared && threads == MPI_THREAD_MULTIPLE ? MPI_COMM_NULL
-           : team->channel                          ? team->channel->comm
-                                                    : MPI_COMM_SELF;
+    if (shared ? !bbv_calls_serialized() : !world_started())
+        return MPI_COMM_NULL;
+    return team->channel ? team->channel->comm : MPI_COMM_SELF;
 }
 
 void bbv_team_swap(struct bbv_team *team, int to, const void *out, size_t out_bytes, int from,

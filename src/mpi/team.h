@@ -44,6 +44,9 @@ int bbv_team_form(struct bbv_team *team, MPI_Comm comm, int64_t node_key,
                   const struct bbv_team_bid *agreed);
 void bbv_team_leave(struct bbv_team *team);
 
+/* Whether MPI_Init has been called, and promised that no two threads call MPI at once. */
+bool bbv_calls_serialized(void);
+
 /* A communicator of the team's ranks on which no other file's collective call can be under way;
  * else MPI_COMM_NULL. */
 MPI_Comm bbv_team_comm(const struct bbv_team *team);

@@ -1,7 +1,7 @@
 #include "mpi/view.h"
 
 #include "core/settle.h"
-#include "mpi/entry.h"
+#include "mpi/defer.h"
 #include "mpi/flush.h"
 
 #include <string.h>
@@ -21,7 +21,7 @@ struct bbv_view bbv_default_view(void)
 MPI_Offset bbv_position(struct bbv_file *file)
 {
     if (!file->position_here)
-        file->position_here = !bbv_pmpi.File_get_position(file->handle, &file->position);
+        file->position_here = !bbv_pmpi.File_get_position(file->viewer, &file->position);
     return file->position_here ? file->position : -1;
 }
 
@@ -35,13 +35,13 @@ void bbv_position_set(struct bbv_file *file, MPI_Offset position)
 void bbv_position_yield(struct bbv_file *file)
 {
     if (!file->position_in_mpi)
-        bbv_pmpi.File_seek(file->handle, file->position, MPI_SEEK_SET);
+        bbv_pmpi.File_seek(file->viewer, file->position, MPI_SEEK_SET);
     file->position_in_mpi = true;
     file->position_here = false;
 }
 
-static struct bbv_view decode_view(const struct bbv_file *file, MPI_Offset displacement,
-                                   MPI_Datatype etype, MPI_Datatype filetype, bool native)
+struct bbv_view bbv_view_decode(const struct bbv_file *file, MPI_Offset displacement,
+                                MPI_Datatype etype, MPI_Datatype filetype, bool native)
 {
     struct bbv_view view = bbv_default_view();
     view.native = native;
@@ -104,13 +104,19 @@ int bbv_set_view(MPI_File handle, MPI_Offset displacement, MPI_Datatype etype,
         return bbv_leave(&visit, visit.mpi->File_set_view(handle, displacement, etype, filetype,
                                                           representation, info));
     bool native = representation && !strcmp(representation, "native");
-    int64_t changed =
-        !native || info != MPI_INFO_NULL || !unchanged(file, displacement, etype, filetype);
-    BBV_AGREE(&file->team, &changed);
+    struct {
+        int64_t changed;
+        struct bbv_defer_vote defer;
+    } all = {!native || info != MPI_INFO_NULL || !unchanged(file, displacement, etype, filetype),
+             bbv_defer_vote(file, displacement, etype, filetype)};
+    all.defer.unfit |= !native;
+    BBV_AGREE(&file->team, &all);
+    bool changed = all.changed;
+    bool defers = bbv_defer_agreed(file, &all.defer);
     int code = MPI_SUCCESS;
     if (changed)
-        code =
-            visit.mpi->File_set_view(handle, displacement, etype, filetype, representation, info);
+        code = visit.mpi->File_set_view(handle, displacement, etype, defers ? etype : filetype,
+                                        representation, info);
 
     pthread_mutex_lock(&file->mutex);
     if (code == MPI_SUCCESS) {
@@ -120,8 +126,9 @@ int bbv_set_view(MPI_File handle, MPI_Offset displacement, MPI_Datatype etype,
     if (code == MPI_SUCCESS && changed) {
         struct bbv_type *old = file->view.type;
         native = native || (representation && !strcasecmp(representation, "native"));
-        file->view = decode_view(file, displacement, etype, filetype, native);
+        file->view = bbv_view_decode(file, displacement, etype, filetype, native);
         file->position_in_mpi = true;
+        bbv_defer_note(file, defers ? filetype : MPI_DATATYPE_NULL);
         bbv_type_put(old);
     }
     pthread_mutex_unlock(&file->mutex);
@@ -163,8 +170,10 @@ static int seek(struct bbv_file *file, MPI_Offset offset, int whence)
     }
     int error =
         whence == MPI_SEEK_END ? bbv_settle_alone(file, BBV_EVERYTHING, BBV_BY_READ, F_UNLCK) : 0;
+    if (error || (error = bbv_defer_resolve(file, BBV_ALONE)))
+        return error;
     bbv_position_yield(file);
-    return error ? error : bbv_next.File_seek(file->handle, offset, whence);
+    return bbv_defer_raise(file, bbv_next.File_seek(file->viewer, offset, whence));
 }
 
 int bbv_seek(MPI_File handle, MPI_Offset offset, int whence)
@@ -182,10 +191,10 @@ int bbv_seek_shared(MPI_File handle, MPI_Offset offset, int whence)
 {
     struct bbv_visit visit = bbv_enter(handle);
     struct bbv_file *file = visit.file;
-    int error = 0;
+    int error = file ? bbv_defer_resolve(file, BBV_TOGETHER) : 0;
     if (file)
         file->shared_pointer_moved = true;
-    if (file && whence == MPI_SEEK_END) {
+    if (file && !error && whence == MPI_SEEK_END) {
         struct {
             int64_t end, unknown;
         } all = {-1, true};
@@ -217,6 +226,8 @@ int bbv_get_position(MPI_File handle, MPI_Offset *position)
             *position = file->position;
         pthread_mutex_unlock(&file->mutex);
     }
+    if (file && file->viewer != MPI_FILE_NULL)
+        handle = file->viewer;
     return bbv_leave(&visit, here ? MPI_SUCCESS : visit.mpi->File_get_position(handle, position));
 }
 

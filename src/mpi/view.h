@@ -5,12 +5,15 @@
 #include "mpi/file.h"
 
 struct bbv_view bbv_default_view(void);
+/* Of valid types. The caller puts the result's `type`. */
+struct bbv_view bbv_view_decode(const struct bbv_file *file, MPI_Offset displacement,
+                                MPI_Datatype etype, MPI_Datatype filetype, bool native);
 
 /* These need the file's mutex. Staged writes move the pointer without telling MPI, because a seek
  * in a large view is slow. */
 MPI_Offset bbv_position(struct bbv_file *file);
 void bbv_position_set(struct bbv_file *file, MPI_Offset position);
-/* Hands the pointer to MPI, for a call that will move it there. */
+/* Hands the pointer to `file->viewer`, for a call that will move it there. */
 void bbv_position_yield(struct bbv_file *file);
 
 #endif

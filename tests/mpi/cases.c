@@ -94,7 +94,7 @@ void checkpoint(const char *name)
 
 int main(int argc, char **argv)
 {
-    const struct test_case *tables[] = {TRAP_CASES, CALL_CASES, FAILURE_CASES};
+    const struct test_case *tables[] = {TRAP_CASES, CALL_CASES, VIEW_CASES, FAILURE_CASES};
     const struct test_case *found = NULL;
     for (size_t i = 0; argc == 3 && i < sizeof tables / sizeof(void *); i++)
         for (const struct test_case *each = tables[i]; each->name; each++)

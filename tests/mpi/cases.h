@@ -18,7 +18,7 @@ struct test_case {
 #name, name, false                                                                         \
     }
 
-extern const struct test_case TRAP_CASES[], CALL_CASES[], FAILURE_CASES[];
+extern const struct test_case TRAP_CASES[], CALL_CASES[], VIEW_CASES[], FAILURE_CASES[];
 
 extern const char *path;
 extern int rank, ranks;

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #define HANDLES 3
+#define LARGE_VIEW 50000 /* blocks, which is enough for the library to defer it */
 
 struct model model;
 
@@ -154,14 +155,17 @@ static void step_view(struct handle *handle)
     bool rewind = handle->shared_position;
     handle->shared_position = 0;
     int times = chance(20) ? 2 : 1;
+    int copies = chance(20) ? LARGE_VIEW / blocks * model.ranks : 1;
     if (!begin_step(handle->members, NULL))
         return;
 
     MPI_Datatype unit = etype == 1 ? MPI_BYTE : MPI_INT;
     MPI_Datatype runs;
+    MPI_Datatype one;
     MPI_Datatype tile;
     MPI_Type_indexed(counts[model.rank], lengths[model.rank], places[model.rank], unit, &runs);
-    MPI_Type_create_resized(runs, 0, (MPI_Aint)extent * etype, &tile);
+    MPI_Type_create_resized(runs, 0, (MPI_Aint)extent * etype, &one);
+    MPI_Type_contiguous(copies, one, &tile);
     MPI_Type_commit(&tile);
     /* ROMIO resets the shared pointer only if rank 0 has used it. */
     if (rewind)
@@ -169,6 +173,7 @@ static void step_view(struct handle *handle)
     while (times--)
         OK(MPI_File_set_view(handle->file, displacement, unit, tile, "native", MPI_INFO_NULL));
     MPI_Type_free(&tile);
+    MPI_Type_free(&one);
     MPI_Type_free(&runs);
 }
 

@@ -1,0 +1,178 @@
+#include "mpi/defer.h"
+
+#include "core/system.h"
+#include "mpi/view.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+/* MPI takes a millisecond or more for this many. */
+#define MANY_RUNS 32768
+
+/* Each may come to need a communicator and descriptors. */
+#define MOST_FILES 32
+
+static int deferring_files;
+/* A program that once needed a second handle will probably do so again, and pay twice. */
+static bool regretted;
+
+static bool may_defer(const struct bbv_file *file)
+{
+    return !file->never && !file->atomic && !(file->amode & MPI_MODE_RDONLY) &&
+           bbv_calls_serialized() && (!regretted || file->policy.always) &&
+           deferring_files < MOST_FILES && !strchr(file->name, ':') && !strchr(file->path, ':');
+}
+
+static bool committed(const struct bbv_file *file, MPI_Datatype etype, MPI_Datatype filetype)
+{
+    if (!etype || etype == MPI_DATATYPE_NULL || !filetype || filetype == MPI_DATATYPE_NULL)
+        return false;
+    MPI_Errhandler handler = bbv_file_hush(file);
+    bool good =
+        !bbv_check_type(file, BBV_WRITE, etype) && !bbv_check_type(file, BBV_WRITE, filetype);
+    bbv_file_unhush(file, handler);
+    return good;
+}
+
+struct bbv_defer_vote bbv_defer_vote(struct bbv_file *file, MPI_Offset displacement,
+                                     MPI_Datatype etype, MPI_Datatype filetype)
+{
+    struct bbv_defer_vote vote = {.unfit = true, .negated_first = -BBV_LIMIT};
+    if (!may_defer(file) || !committed(file, etype, filetype))
+        return vote;
+    struct bbv_view view = bbv_view_decode(file, displacement, etype, filetype, true);
+    const struct bbv_layout *layout = &view.layout;
+    struct bbv_span span;
+    /* Whatever MPI might refuse is left for it to see. */
+    if (!view.problem && layout->size % view.etype_size == 0 &&
+        bbv_layout_span(layout, view.origin, 0, layout->size, &span) && span.lo >= displacement)
+        vote = (struct bbv_defer_vote){bbv_layout_runs(layout, layout->size) >= MANY_RUNS, false,
+                                       span.lo, -span.lo};
+    else if (!view.problem && !layout->size)
+        vote = (struct bbv_defer_vote){.first = BBV_LIMIT, .negated_first = -BBV_LIMIT};
+    bbv_type_put(view.type);
+    return vote;
+}
+
+bool bbv_defer_agreed(const struct bbv_file *file, const struct bbv_defer_vote *all)
+{
+    return all->large && !all->unfit && (file->team.size == 1 || all->first != -all->negated_first);
+}
+
+static void let_go(struct bbv_file *file)
+{
+    if (file->keeper == MPI_DATATYPE_NULL)
+        return;
+    PMPI_Type_free(&file->keeper);
+    deferring_files--;
+}
+
+void bbv_defer_note(struct bbv_file *file, MPI_Datatype filetype)
+{
+    let_go(file);
+    file->viewer = file->handle;
+    if (filetype == MPI_DATATYPE_NULL)
+        return;
+    /* The program may free its type. A duplicate would copy all of it; this only refers to it. */
+    PMPI_Type_contiguous(0, filetype, &file->keeper);
+    deferring_files++;
+    file->viewer = MPI_FILE_NULL;
+}
+
+int bbv_get_view(MPI_File handle, MPI_Offset *displacement, MPI_Datatype *etype,
+                 MPI_Datatype *filetype, char *representation)
+{
+    struct bbv_visit visit = bbv_enter(handle);
+    int code = visit.mpi->File_get_view(handle, displacement, etype, filetype, representation);
+    if (!code && visit.file && visit.file->keeper != MPI_DATATYPE_NULL) {
+        bbv_datatype_release(*filetype);
+        *filetype = bbv_datatype_within(visit.file->keeper);
+    }
+    return bbv_leave(&visit, code);
+}
+
+static int open_second_handle(struct bbv_file *file)
+{
+    regretted = true;
+    /* Lustre's drivers want the file's own name, if it still has one. */
+    char path[PATH_MAX];
+    struct stat status;
+    if (bbv_path_of(file->fd, path) || strchr(path, ':') || stat(path, &status) ||
+        status.st_dev != file->identity.device || status.st_ino != file->identity.inode)
+        bbv_link_of(file->fd, path);
+    /* On MPI_COMM_SELF itself, Open MPI would reset the shared pointer of another handle there. */
+    MPI_Comm alone;
+    MPI_Info hints;
+    int code = bbv_pmpi.File_get_info(file->handle, &hints);
+    if (code)
+        return code;
+    if (!(code = PMPI_Comm_split(MPI_COMM_SELF, 0, 0, &alone))) {
+        int amode = file->amode & (MPI_MODE_WRONLY | MPI_MODE_RDWR);
+        code = bbv_next.File_open(alone, path, amode, hints, &file->second_handle);
+        PMPI_Comm_free(&alone);
+    }
+    PMPI_Info_free(&hints);
+    if (code)
+        file->second_handle = MPI_FILE_NULL;
+    return code ? bbv_error_of_code(code)
+                : PMPI_File_set_errhandler(file->second_handle, MPI_ERRORS_RETURN);
+}
+
+static int give_view(struct bbv_file *file, MPI_File handle)
+{
+    MPI_Offset displacement;
+    MPI_Datatype etype;
+    MPI_Datatype filetype;
+    char representation[MPI_MAX_DATAREP_STRING];
+    int code =
+        bbv_pmpi.File_get_view(file->handle, &displacement, &etype, &filetype, representation);
+    if (code)
+        return code;
+    bbv_datatype_release(filetype);
+    filetype = bbv_datatype_within(file->keeper);
+    bbv_position_set(file, bbv_position(file));
+    code = bbv_next.File_set_view(handle, displacement, etype, filetype, "native", MPI_INFO_NULL);
+    bbv_datatype_release(etype);
+    bbv_datatype_release(filetype);
+    return code;
+}
+
+int bbv_defer_resolve(struct bbv_file *file, enum bbv_scope scope)
+{
+    if (file->keeper == MPI_DATATYPE_NULL)
+        return 0;
+    if (scope == BBV_TOGETHER || file->team.size == 1) {
+        int code = give_view(file, file->handle);
+        if (!code)
+            bbv_defer_note(file, MPI_DATATYPE_NULL);
+        return code;
+    }
+    if (file->viewer != MPI_FILE_NULL)
+        return 0;
+    int result = file->second_handle == MPI_FILE_NULL ? open_second_handle(file) : 0;
+    if (!result && !(result = bbv_error_of_code(give_view(file, file->second_handle))))
+        file->viewer = file->second_handle;
+    return result;
+}
+
+int bbv_defer_raise(const struct bbv_file *file, int code)
+{
+    if (code && file->viewer != file->handle)
+        PMPI_File_call_errhandler(file->handle, code);
+    return code;
+}
+
+int bbv_defer_sync(struct bbv_file *file)
+{
+    return file->second_handle == MPI_FILE_NULL
+               ? 0
+               : bbv_error_of_code(bbv_next.File_sync(file->second_handle));
+}
+
+int bbv_defer_close(struct bbv_file *file)
+{
+    bbv_defer_note(file, MPI_DATATYPE_NULL);
+    return file->second_handle == MPI_FILE_NULL
+               ? 0
+               : bbv_error_of_code(bbv_next.File_close(&file->second_handle));
+}
