@@ -242,7 +242,7 @@ void bbv_marker_retire(struct bbv_ledger *ledger, int fd)
 /* The lease that a change needs and does not have; else 0. Call it under the mutex. */
 static int64_t missing_lease(const struct bbv_ledger_file *file, int64_t bytes)
 {
-    if (file->mark < BBV_MARK_OPEN && !file->live.elsewhere.count && !file->live.loose)
+    if (!bbv_changes_matter(file))
         return 0;
     int64_t lease =
         bbv_now() + LEASE +

@@ -18,6 +18,12 @@ void bbv_marker_stamp(struct bbv_ledger *ledger, int fd);
 /* Takes the marker off, unless another node of the group still needs its stamp. */
 void bbv_marker_retire(struct bbv_ledger *ledger, int fd);
 
+/* Whether some node may have staged data, whose recovery would ask who changed the file. */
+static inline bool bbv_changes_matter(const struct bbv_ledger_file *file)
+{
+    return file->mark >= BBV_MARK_OPEN || file->live.elsewhere.count || file->live.loose;
+}
+
 /* Bracket every change to the destination. A long change renews its lease as it goes. */
 void bbv_change_begin(struct bbv_ledger *ledger, int fd, int64_t bytes);
 void bbv_change_renew(struct bbv_ledger *ledger, int fd, int64_t bytes);

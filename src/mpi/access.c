@@ -3,19 +3,32 @@
 #include "mpi/pass.h"
 #include "mpi/write.h"
 
+/* Needs the mutex. */
+static void note_return(const struct bbv_call *call)
+{
+    if (call->access.direction == BBV_WRITE)
+        bbv_policy_wrote(&call->file->policy, call->passed ? call->write.bytes : 0, call->began,
+                         bbv_now());
+}
+
+/* Whether a read might have to wait for a write, or tell the policy that it did not. */
+static bool writes_matter(const struct bbv_file *file)
+{
+    return bbv_ledger_any_pending(&file->ledger) || !bbv_span_empty(file->policy.written);
+}
+
 static int alone(struct bbv_call *call)
 {
     struct bbv_file *file = call->file;
     bool writes = call->access.direction == BBV_WRITE;
     pthread_mutex_lock(&file->mutex);
     /* Nothing has to be known of a call that cannot be staged, touch anything or be counted. */
-    if (writes ? file->managed || file->reports
-               : file->managed && (bbv_ledger_any_pending(&file->ledger) ||
-                                   !bbv_span_empty(file->policy.written)))
+    if (writes ? file->managed || file->reports : file->managed && writes_matter(file))
         bbv_call_describe(call);
     else
         call->problem = file->never;
     int result = writes ? bbv_write_alone(call) : bbv_pass_alone(call, BBV_STAGED);
+    note_return(call);
     pthread_mutex_unlock(&file->mutex);
     return result;
 }
@@ -103,23 +116,36 @@ static int dispatch(struct bbv_call *call)
     file->coast -= call->coasts;
     if (call->coasts)
         return alone(call);
-    return access->form == BBV_SPLIT ? split(call) : together(call);
+    int result = access->form == BBV_SPLIT ? split(call) : together(call);
+    pthread_mutex_lock(&file->mutex);
+    note_return(call);
+    pthread_mutex_unlock(&file->mutex);
+    return result;
+}
+
+/* A read from the page cache is so quick that even looking at its arguments would show. */
+static bool goes_straight(const struct bbv_file *file, const struct bbv_access *access)
+{
+    return access->direction == BBV_READ && file->managed && file->viewer == file->handle &&
+           (access->scope == BBV_ALONE || file->amode & MPI_MODE_RDONLY) &&
+           (access->pointer == BBV_EXPLICIT ||
+            (access->pointer == BBV_INDIVIDUAL && !file->position_here)) &&
+           !writes_matter(file);
 }
 
 int bbv_access(MPI_File handle, const struct bbv_access *access)
 {
     struct bbv_visit visit = bbv_enter(handle);
-    if (!visit.file)
+    if (!visit.file || goes_straight(visit.file, access))
         return bbv_leave(&visit, bbv_forward(visit.mpi, handle, access));
-    struct bbv_call call = {.file = visit.file, .access = *access, .began = visit.began};
+    struct bbv_call call = {
+        .file = visit.file,
+        .access = *access,
+    };
+    if (access->direction == BBV_WRITE)
+        call.began = bbv_now();
     int result = dispatch(&call);
     bbv_type_put(call.memory);
-    if (access->direction == BBV_WRITE) {
-        pthread_mutex_lock(&call.file->mutex);
-        bbv_policy_wrote(&call.file->policy, call.passed ? call.write.bytes : 0, call.began,
-                         bbv_now());
-        pthread_mutex_unlock(&call.file->mutex);
-    }
     if (result && access->form == BBV_NONBLOCKING && access->scope == BBV_ALONE && access->request)
         *access->request = MPI_REQUEST_NULL;
     return bbv_leave(&visit, result);

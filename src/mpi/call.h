@@ -8,7 +8,7 @@
 struct bbv_call {
     struct bbv_file *file;
     struct bbv_access access;
-    int64_t began;
+    int64_t began; /* of a write */
     struct bbv_type *memory;
     struct bbv_write
         write; /* `bytes` and `span` hold for reads too; the span errs on the wide side */

@@ -94,8 +94,9 @@ static void report(struct bbv_file *file, int64_t began)
     bbv_report_publish(&report, settings.report, settings.level >= BBV_INFO);
 }
 
-int bbv_file_finish(struct bbv_file *file, bool closing, int64_t began)
+int bbv_file_finish(struct bbv_file *file, bool closing)
 {
+    int64_t began = bbv_now();
     int error = 0;
     if (file->managed && !(file->amode & MPI_MODE_RDONLY)) {
         bbv_policy_close(&file->policy, began);
@@ -113,7 +114,7 @@ int bbv_file_finish(struct bbv_file *file, bool closing, int64_t began)
     return error;
 }
 
-void bbv_file_free(struct bbv_file *file)
+static void let_go(struct bbv_file *file)
 {
     if (file->managed) {
         if (file->log.ledger)
@@ -125,6 +126,13 @@ void bbv_file_free(struct bbv_file *file)
     }
     if (file->fd >= 0)
         close(file->fd);
+    file->managed = false;
+    file->fd = -1;
+}
+
+void bbv_file_free(struct bbv_file *file)
+{
+    let_go(file);
     bbv_team_leave(&file->team);
     bbv_type_put(file->view.type);
     bbv_type_put(file->named_type);
@@ -140,8 +148,11 @@ int bbv_close(MPI_File *handle)
     struct bbv_visit visit = bbv_enter(handle ? *handle : MPI_FILE_NULL);
     int error = 0;
     if (visit.file && handle) {
-        error = bbv_file_finish(visit.file, true, visit.began);
+        error = bbv_file_finish(visit.file, true);
         bbv_file_unregister(visit.file);
+        let_go(visit.file);
+        /* A rank that waited in MPI's close would spin, and hold up the file system's client. */
+        bbv_team_error(&visit.file->team, 0);
         bbv_file_free(visit.file);
         visit.file = NULL;
         if (error)

@@ -6,7 +6,7 @@
 
 /* Collective: lands the data, or leaves it to the agents, and reports. The MPI handle stays open;
  * if `closing`, its view is lost. The file has to be freed next. */
-int bbv_file_finish(struct bbv_file *file, bool closing, int64_t began);
+int bbv_file_finish(struct bbv_file *file, bool closing);
 
 /* Local. The file must not be registered. */
 void bbv_file_free(struct bbv_file *file);

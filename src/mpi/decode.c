@@ -381,7 +381,7 @@ static int on_type_freed(MPI_Datatype datatype, int key, void *value, void *extr
     return MPI_SUCCESS;
 }
 
-struct bbv_type *bbv_type_remembered(MPI_Datatype datatype)
+static struct bbv_type *remembered(MPI_Datatype datatype)
 {
     struct bbv_type *type = NULL;
     int found = 0;
@@ -401,7 +401,7 @@ static void remember(MPI_Datatype datatype, struct bbv_type *type)
         !PMPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, on_type_freed, &key, NULL))
         keyval = key;
     type->references++;
-    if (keyval == MPI_KEYVAL_INVALID || bbv_type_remembered(datatype) ||
+    if (keyval == MPI_KEYVAL_INVALID || remembered(datatype) ||
         PMPI_Type_set_attr(datatype, keyval, type))
         type->references--;
     atomic_flag_clear(&busy);
@@ -409,7 +409,7 @@ static void remember(MPI_Datatype datatype, struct bbv_type *type)
 
 struct bbv_type *bbv_type_get(MPI_Datatype datatype)
 {
-    struct bbv_type *type = bbv_type_remembered(datatype);
+    struct bbv_type *type = remembered(datatype);
     if (type) {
         type->references++;
         return type;

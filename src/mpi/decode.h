@@ -20,8 +20,6 @@ struct bbv_type {
 /* The decoded form of a valid datatype, which outlives it; NULL without memory. A derived type is
  * decoded once and remembers the result. */
 struct bbv_type *bbv_type_get(MPI_Datatype datatype);
-/* What a derived type remembers, without a reference; NULL if nothing. */
-struct bbv_type *bbv_type_remembered(MPI_Datatype datatype);
 void bbv_type_put(struct bbv_type *type);
 
 /* Frees a datatype that MPI has handed out, unless it is predefined. */

@@ -23,35 +23,18 @@ static bool may_defer(const struct bbv_file *file)
            deferring_files < MOST_FILES && !strchr(file->name, ':') && !strchr(file->path, ':');
 }
 
-static bool committed(const struct bbv_file *file, MPI_Datatype etype, MPI_Datatype filetype)
+struct bbv_defer_vote bbv_defer_vote(const struct bbv_file *file, const struct bbv_view *view)
 {
-    if (!etype || etype == MPI_DATATYPE_NULL || !filetype || filetype == MPI_DATATYPE_NULL)
-        return false;
-    MPI_Errhandler handler = bbv_file_hush(file);
-    bool good =
-        !bbv_check_type(file, BBV_WRITE, etype) && !bbv_check_type(file, BBV_WRITE, filetype);
-    bbv_file_unhush(file, handler);
-    return good;
-}
-
-struct bbv_defer_vote bbv_defer_vote(struct bbv_file *file, MPI_Offset displacement,
-                                     MPI_Datatype etype, MPI_Datatype filetype)
-{
-    struct bbv_defer_vote vote = {.unfit = true, .negated_first = -BBV_LIMIT};
-    if (!may_defer(file) || !committed(file, etype, filetype))
-        return vote;
-    struct bbv_view view = bbv_view_decode(file, displacement, etype, filetype, true);
-    const struct bbv_layout *layout = &view.layout;
-    struct bbv_span span;
+    const struct bbv_layout *layout = &view->layout;
+    struct bbv_span span = {BBV_LIMIT, BBV_LIMIT};
     /* Whatever MPI might refuse is left for it to see. */
-    if (!view.problem && layout->size % view.etype_size == 0 &&
-        bbv_layout_span(layout, view.origin, 0, layout->size, &span) && span.lo >= displacement)
-        vote = (struct bbv_defer_vote){bbv_layout_runs(layout, layout->size) >= MANY_RUNS, false,
-                                       span.lo, -span.lo};
-    else if (!view.problem && !layout->size)
-        vote = (struct bbv_defer_vote){.first = BBV_LIMIT, .negated_first = -BBV_LIMIT};
-    bbv_type_put(view.type);
-    return vote;
+    if (view->problem || layout->size % view->etype_size || !may_defer(file) ||
+        (layout->size && !bbv_layout_span(layout, view->origin, 0, layout->size, &span)) ||
+        span.lo < view->displacement)
+        return (struct bbv_defer_vote){.unfit = true};
+    return (struct bbv_defer_vote){layout->size &&
+                                       bbv_layout_runs(layout, layout->size) >= MANY_RUNS,
+                                   false, span.lo, -span.lo};
 }
 
 bool bbv_defer_agreed(const struct bbv_file *file, const struct bbv_defer_vote *all)

@@ -16,8 +16,7 @@ struct bbv_defer_vote {
     int64_t large, unfit, first, negated_first;
 };
 
-struct bbv_defer_vote bbv_defer_vote(struct bbv_file *file, MPI_Offset displacement,
-                                     MPI_Datatype etype, MPI_Datatype filetype);
+struct bbv_defer_vote bbv_defer_vote(const struct bbv_file *file, const struct bbv_view *view);
 bool bbv_defer_agreed(const struct bbv_file *file, const struct bbv_defer_vote *all);
 
 /* Follows every change of the view, with the filetype if MPI was not given it. */

@@ -51,7 +51,7 @@ struct bbv_visit bbv_enter(MPI_File handle)
     pthread_mutex_lock(&mutex);
     struct bbv_file *file = *link_to(handle);
     pthread_mutex_unlock(&mutex);
-    return (struct bbv_visit){file, &bbv_next, false, bbv_now()};
+    return (struct bbv_visit){file, &bbv_next, false, file && file->reports ? bbv_now() : 0};
 }
 
 int bbv_leave(const struct bbv_visit *visit, int result)

@@ -96,7 +96,7 @@ struct bbv_visit {
     struct bbv_file *file;
     const struct bbv_calls *mpi;
     bool nested;
-    int64_t began;
+    int64_t began; /* only if the file reports */
 };
 
 struct bbv_visit bbv_enter(MPI_File handle);

@@ -16,7 +16,7 @@ static int finish_world(MPI_Comm comm, int keyval, void *value, void *extra)
     bool inside = bbv_inside;
     bbv_inside = true;
     for (struct bbv_file *file; users == 1 && (file = bbv_file_after(0));) {
-        final_error = bbv_first_error(final_error, bbv_file_finish(file, false, bbv_now()));
+        final_error = bbv_first_error(final_error, bbv_file_finish(file, false));
         bbv_position_yield(file);
         bbv_file_unregister(file);
         bbv_file_free(file);

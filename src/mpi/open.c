@@ -112,6 +112,7 @@ static void adopt(struct bbv_file *file, const struct ballot *agreed)
     file->id = agreed->team.fresh_id;
     file->stripe = agreed->stripe;
     file->remote = agreed->remote;
+    file->team.wakeful = !file->remote;
     file->reports = agreed->reports;
     file->never = (enum bbv_reason)agreed->unmanaged;
     if (!file->never && file->amode & MPI_MODE_SEQUENTIAL)
@@ -253,6 +254,7 @@ int bbv_open(MPI_Comm comm, const char *name, int amode, MPI_Info info, MPI_File
     struct bbv_visit visit = bbv_enter(MPI_FILE_NULL);
     if (visit.nested)
         return visit.mpi->File_open(comm, name, amode, info, handle);
+    int64_t began = bbv_now();
     struct bbv_free_descriptors before = bbv_free_descriptors();
     int code = visit.mpi->File_open(comm, name, amode, info, handle);
     if (code != MPI_SUCCESS)
@@ -272,5 +274,6 @@ int bbv_open(MPI_Comm comm, const char *name, int amode, MPI_Info info, MPI_File
             file->team.size, file->team.node, file->team.nodes, bbv_reasons[file->never].name);
     bbv_file_register(file);
     visit.file = file;
+    visit.began = began;
     return bbv_leave(&visit, MPI_SUCCESS);
 }

@@ -6,6 +6,8 @@
 #include "mpi/flush.h"
 #include "mpi/view.h"
 
+#define SHORT_WRITE (16 * BBV_KIB)
+
 #define KEY(direction, pointer, scope, form)                                                       \
     ((((direction)*3 + (pointer)) * 2 + (scope)) * 3 + (form))
 
@@ -39,6 +41,24 @@ static enum bbv_cause cause_of(const struct bbv_call *call)
     return call->access.direction == BBV_WRITE ? BBV_BY_PASSED_WRITE : BBV_BY_READ;
 }
 
+/* The bracket would slow down a short write, and matters only if the node starts to stage. */
+static int forward_change(const struct bbv_call *call, const struct bbv_access *access)
+{
+    struct bbv_file *file = call->file;
+    const struct bbv_write *write = &call->write;
+    bool bracketed = access->scope == BBV_TOGETHER ||
+                     write->span.hi - write->span.lo > SHORT_WRITE ||
+                     bbv_changes_matter(file->ledger.file);
+    if (bracketed)
+        bbv_change_begin(&file->ledger, file->fd, write->bytes);
+    int code = bbv_forward(&bbv_next, file->viewer, access);
+    if (!bracketed && (bracketed = bbv_changes_matter(file->ledger.file)))
+        bbv_change_begin(&file->ledger, file->fd, 0);
+    if (bracketed)
+        bbv_change_end(&file->ledger);
+    return code;
+}
+
 /* Needs the mutex. It is kept to make an individual pointer's update one step, and with the
  * writer's lock, for which the next thread to take the mutex might wait. */
 static int hand_over(struct bbv_call *call, const struct bbv_access *access, enum bbv_reason reason,
@@ -63,11 +83,8 @@ static int hand_over(struct bbv_call *call, const struct bbv_access *access, enu
     if (!keeps_mutex)
         pthread_mutex_unlock(&file->mutex);
 
-    if (changes)
-        bbv_change_begin(&file->ledger, file->fd, call->write.bytes);
-    int code = bbv_defer_raise(file, bbv_forward(&bbv_next, file->viewer, access));
-    if (changes)
-        bbv_change_end(&file->ledger);
+    int code = bbv_defer_raise(file, changes ? forward_change(call, access)
+                                             : bbv_forward(&bbv_next, file->viewer, access));
 
     if (!keeps_mutex)
         pthread_mutex_lock(&file->mutex);

@@ -12,6 +12,7 @@
 
 #define SPIN (20 * BBV_MICROSECOND)
 #define YIELD (500 * BBV_MICROSECOND)
+#define LONG_YIELD (20 * BBV_MILLISECOND)
 #define NAP (50 * BBV_MICROSECOND)
 
 struct bbv_channel {
@@ -31,7 +32,7 @@ static struct bbv_channel *channels;
 static int channel_count;
 static uint64_t used_tags[TAGS / 64];
 
-static void complete(MPI_Request *request)
+static void complete(MPI_Request *request, int64_t nap_after)
 {
     int64_t began = 0;
     for (int done = 0, turn = 0; !PMPI_Test(request, &done, MPI_STATUS_IGNORE) && !done; turn++) {
@@ -39,7 +40,7 @@ static void complete(MPI_Request *request)
             continue;
         int64_t now = bbv_now();
         began = began ? began : now;
-        if (now - began > YIELD)
+        if (now - began > nap_after)
             bbv_sleep(NAP);
         else if (now - began > SPIN)
             sched_yield();
@@ -50,7 +51,7 @@ void bbv_comm_agree(MPI_Comm comm, int64_t *words, size_t count)
 {
     MPI_Request request;
     if (!PMPI_Iallreduce(MPI_IN_PLACE, words, (int)count, MPI_INT64_T, MPI_MAX, comm, &request))
-        complete(&request);
+        complete(&request, YIELD);
 }
 
 static void release(struct bbv_channel *channel)
@@ -260,8 +261,9 @@ void bbv_team_swap(struct bbv_team *team, int to, const void *out, size_t out_by
     MPI_Request received;
     PMPI_Isend(out, (int)out_bytes, MPI_BYTE, to, team->tag, team->channel->comm, &sent);
     PMPI_Irecv(in, (int)in_room, MPI_BYTE, from, team->tag, team->channel->comm, &received);
-    complete(&received);
-    complete(&sent);
+    int64_t nap_after = team->wakeful ? LONG_YIELD : YIELD;
+    complete(&received, nap_after);
+    complete(&sent, nap_after);
     team->messages += to != MPI_PROC_NULL;
 }
 

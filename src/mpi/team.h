@@ -25,6 +25,7 @@ struct bbv_team {
     int *lane_ranks;     /* the rank in this one's lane on each node */
     int64_t *scratch;
     int64_t messages;
+    bool wakeful; /* no file system client needs the core, so a nap would only make a rank late */
 };
 
 /* What each rank brings to the forming of a team. The ranks reduce it by maximum, as words, over

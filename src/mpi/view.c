@@ -40,14 +40,27 @@ void bbv_position_yield(struct bbv_file *file)
     file->position_here = false;
 }
 
-struct bbv_view bbv_view_decode(const struct bbv_file *file, MPI_Offset displacement,
-                                MPI_Datatype etype, MPI_Datatype filetype, bool native)
+/* Decoding a bad type would go to the error handler of MPI_COMM_WORLD. */
+static bool committed(const struct bbv_file *file, MPI_Datatype etype, MPI_Datatype filetype)
+{
+    if (!etype || etype == MPI_DATATYPE_NULL || !filetype || filetype == MPI_DATATYPE_NULL)
+        return false;
+    enum bbv_direction direction = file->amode & MPI_MODE_RDONLY ? BBV_READ : BBV_WRITE;
+    MPI_Errhandler handler = bbv_file_hush(file);
+    bool good =
+        !bbv_check_type(file, direction, etype) && !bbv_check_type(file, direction, filetype);
+    bbv_file_unhush(file, handler);
+    return good;
+}
+
+static struct bbv_view decode_view(const struct bbv_file *file, MPI_Offset displacement,
+                                   MPI_Datatype etype, MPI_Datatype filetype, bool native)
 {
     struct bbv_view view = bbv_default_view();
     view.native = native;
     view.problem = native ? BBV_DATATYPE : BBV_DATA_REPRESENTATION;
     if (!native || file->amode & MPI_MODE_SEQUENTIAL || displacement < 0 ||
-        displacement > BBV_LIMIT)
+        displacement > BBV_LIMIT || !committed(file, etype, filetype))
         return view;
     struct bbv_type *unit = bbv_type_get(etype);
     view.type = bbv_type_get(filetype);
@@ -65,34 +78,41 @@ struct bbv_view bbv_view_decode(const struct bbv_file *file, MPI_Offset displace
 }
 
 /* Setting a large view costs MPI a tenth of a second, so the same one is not set again. */
-static bool unchanged(const struct bbv_file *file, MPI_Offset displacement, MPI_Datatype etype,
-                      MPI_Datatype filetype)
+static bool unchanged(const struct bbv_file *file, const struct bbv_view *view)
 {
-    const struct bbv_view *view = &file->view;
-    if (view->problem || view->named_etype == MPI_DATATYPE_NULL || etype != view->named_etype ||
-        filetype != view->filetype || displacement != view->displacement ||
-        file->shared_pointer_moved || file->split.active)
-        return false;
-    return view->type->named || bbv_type_remembered(filetype) == view->type;
+    const struct bbv_view *old = &file->view;
+    return !view->problem && !old->problem && view->named_etype != MPI_DATATYPE_NULL &&
+           view->named_etype == old->named_etype && view->filetype == old->filetype &&
+           (view->type->named || view->type == old->type) &&
+           view->displacement == old->displacement && !file->shared_pointer_moved &&
+           !file->split.active;
 }
 
-static void find_whether_ranks_tile(struct bbv_file *file)
+/* What the ranks tell each other of a view before they set it. */
+struct vote {
+    /* Maxima. */
+    int64_t changed, negated_lo, hi;
+    struct bbv_defer_vote defer;
+    /* Sums. */
+    int64_t share, bytes;
+};
+
+static struct vote take_vote(struct bbv_file *file, const struct bbv_view *view, bool changed)
 {
-    struct bbv_view *view = &file->view;
-    struct {
-        int64_t negated_lo, hi, share, bytes;
-    } all = {-BBV_LIMIT, 0, 0, 0};
+    const struct bbv_layout *layout = &view->layout;
+    struct vote vote = {
+        .changed = changed, .negated_lo = -BBV_LIMIT, .defer = bbv_defer_vote(file, view)};
     struct bbv_span span;
-    if (!view->problem && view->layout.extent > 0 &&
-        bbv_layout_span(&view->layout, view->origin, 0, view->layout.size, &span)) {
-        double share = (double)view->layout.size / (double)view->layout.extent;
-        all.negated_lo = -span.lo;
-        all.hi = span.hi;
-        all.share = share < 1 ? (int64_t)(share * (double)WHOLE) + 1 : WHOLE;
-        all.bytes = view->layout.size;
+    if (!view->problem && layout->extent > 0 &&
+        bbv_layout_span(layout, view->origin, 0, layout->size, &span)) {
+        double share = (double)layout->size / (double)layout->extent;
+        vote.negated_lo = -span.lo;
+        vote.hi = span.hi;
+        vote.share = share < 1 ? (int64_t)(share * (double)WHOLE) + 1 : WHOLE;
+        vote.bytes = layout->size;
     }
-    BBV_AGREE_AND_SUM(&file->team, &all, share);
-    view->ranks_tile = all.share >= WHOLE && all.bytes >= all.hi + all.negated_lo;
+    BBV_AGREE_AND_SUM(&file->team, &vote, share);
+    return vote;
 }
 
 int bbv_set_view(MPI_File handle, MPI_Offset displacement, MPI_Datatype etype,
@@ -103,37 +123,35 @@ int bbv_set_view(MPI_File handle, MPI_Offset displacement, MPI_Datatype etype,
     if (!file || !file->managed)
         return bbv_leave(&visit, visit.mpi->File_set_view(handle, displacement, etype, filetype,
                                                           representation, info));
-    bool native = representation && !strcmp(representation, "native");
-    struct {
-        int64_t changed;
-        struct bbv_defer_vote defer;
-    } all = {!native || info != MPI_INFO_NULL || !unchanged(file, displacement, etype, filetype),
-             bbv_defer_vote(file, displacement, etype, filetype)};
-    all.defer.unfit |= !native;
-    BBV_AGREE(&file->team, &all);
-    bool changed = all.changed;
-    bool defers = bbv_defer_agreed(file, &all.defer);
-    int code = MPI_SUCCESS;
-    if (changed)
-        code = visit.mpi->File_set_view(handle, displacement, etype, defers ? etype : filetype,
-                                        representation, info);
-
+    struct bbv_view view = decode_view(file, displacement, etype, filetype,
+                                       representation && !strcasecmp(representation, "native"));
+    /* Whether another spelling will do is for MPI to say. */
+    struct vote vote = take_vote(file, &view,
+                                 !unchanged(file, &view) || info != MPI_INFO_NULL ||
+                                     strcmp(representation, "native") != 0);
+    view.ranks_tile = vote.share >= WHOLE && vote.bytes >= vote.hi + vote.negated_lo;
+    bool defers = bbv_defer_agreed(file, &vote.defer);
+    int code = !vote.changed
+                   ? MPI_SUCCESS
+                   : visit.mpi->File_set_view(handle, displacement, etype,
+                                              defers ? etype : filetype, representation, info);
+    struct bbv_type *spare = view.type;
     pthread_mutex_lock(&file->mutex);
     if (code == MPI_SUCCESS) {
         bbv_position_set(file, 0);
         file->shared_pointer_moved = false;
     }
-    if (code == MPI_SUCCESS && changed) {
-        struct bbv_type *old = file->view.type;
-        native = native || (representation && !strcasecmp(representation, "native"));
-        file->view = bbv_view_decode(file, displacement, etype, filetype, native);
+    if (code == MPI_SUCCESS && vote.changed) {
+        /* The same type at another displacement is stored as the same layout. */
+        view.digested = file->view.digested && view.type == file->view.type;
+        view.digest = file->view.digest;
+        spare = file->view.type;
+        file->view = view;
         file->position_in_mpi = true;
         bbv_defer_note(file, defers ? filetype : MPI_DATATYPE_NULL);
-        bbv_type_put(old);
     }
     pthread_mutex_unlock(&file->mutex);
-    if (changed)
-        find_whether_ranks_tile(file);
+    bbv_type_put(spare);
     return bbv_leave(&visit, code);
 }
 

@@ -5,9 +5,6 @@
 #include "mpi/file.h"
 
 struct bbv_view bbv_default_view(void);
-/* Of valid types. The caller puts the result's `type`. */
-struct bbv_view bbv_view_decode(const struct bbv_file *file, MPI_Offset displacement,
-                                MPI_Datatype etype, MPI_Datatype filetype, bool native);
 
 /* These need the file's mutex. Staged writes move the pointer without telling MPI, because a seek
  * in a large view is slow. */
