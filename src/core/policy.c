@@ -7,11 +7,13 @@
 #define ENOUGH_LOCAL_REQUESTS 2048
 #define THIN_SPANS_BORNE 2
 
-#define LEAST_LONG_RUN (64 * BBV_KIB)
+/* A request to a file server costs about as much as moving this many bytes. */
+#define REQUEST_WORTH (64 * BBV_KIB)
+#define LEAST_LONG_RUN (512 * BBV_KIB)
 #define MOST_LONG_RUN (4 * BBV_MIB)
 
 /* Against a page cache staging wins outright on small calls and on the shortest runs. On other
- * strided writes it depends on the MPI, so some writes pass through and are timed. */
+ * strided writes an MPI that gathers may be as fast, so some of them pass through and are timed. */
 #define SHORT_LOCAL_RUN INT64_C(64)
 #define LONG_LOCAL_RUN INT64_C(1536)
 #define TRIAL (5 * BBV_MILLISECOND)
@@ -22,22 +24,29 @@
 
 static _Atomic int64_t last_pause, last_thin_spans;
 
-void bbv_policy_start(struct bbv_policy *policy, bool always, bool waits_at_close, bool local,
-                      int64_t stripe)
+void bbv_policy_start(struct bbv_policy *policy, struct bbv_setup setup)
 {
-    *policy = (struct bbv_policy){
-        .always = always,
-        .waits_at_close = waits_at_close,
-        .local = local,
-        .long_run = bbv_min(bbv_max(stripe * 3 / 4, LEAST_LONG_RUN), MOST_LONG_RUN),
-        .sieved_run = local ? LONG_LOCAL_RUN : LEAST_LONG_RUN,
-        .pause = last_pause,
-        .thin_spans = waits_at_close ? last_thin_spans : 0};
+    *policy = (struct bbv_policy){.setup = setup,
+                                  .pause = last_pause,
+                                  .thin_spans = setup.waits_at_close ? last_thin_spans : 0};
+}
+
+/* From here on the destination takes a run at full speed. */
+static int64_t long_run(const struct bbv_policy *policy)
+{
+    return bbv_min(bbv_max(policy->setup.stripe * 3 / 4, LEAST_LONG_RUN), MOST_LONG_RUN);
+}
+
+/* The requests that MPI would make of a write, counted so that they compare with a flush. */
+static int64_t requests_of(const struct bbv_policy *policy, int64_t bytes, int64_t runs)
+{
+    int64_t gathered = 1 + bytes / (policy->setup.local ? BBV_KIB : REQUEST_WORTH);
+    return policy->setup.gathers ? bbv_min(runs, gathered) : runs;
 }
 
 static int64_t enough_requests(const struct bbv_policy *policy)
 {
-    return policy->local ? ENOUGH_LOCAL_REQUESTS : ENOUGH_REQUESTS;
+    return policy->setup.local ? ENOUGH_LOCAL_REQUESTS : ENOUGH_REQUESTS;
 }
 
 static void note_pause(struct bbv_policy *policy, int64_t now)
@@ -55,28 +64,30 @@ static bool pause_hides(const struct bbv_policy *policy)
     double per_byte = policy->passed_bytes
                           ? (double)policy->passed_time / (double)policy->passed_bytes
                           : USUAL_NANOSECONDS_PER_BYTE;
-    return !policy->local && policy->pause &&
+    return !policy->setup.local && policy->pause &&
            (double)policy->pause >= per_byte * (double)policy->burst_bytes;
 }
 
 enum bbv_reason bbv_policy_judge(struct bbv_policy *policy, struct bbv_span span, int64_t bytes,
                                  int64_t runs, int64_t now)
 {
-    if (policy->always)
+    if (policy->setup.always)
         return BBV_STAGED;
+    int64_t run = bytes / runs;
+    /* No history changes this, and left out of it such writes cost later reads nothing. */
+    if (policy->setup.local && run >= LONG_LOCAL_RUN)
+        return BBV_LONG_RUNS;
     note_pause(policy, now);
     policy->burst_bytes += bytes;
     policy->written = bbv_span_hull(policy->written, span);
-    /* MPI gathers a call's runs at least as well as by the stripe. */
-    policy->requests += bbv_min(runs, 1 + bytes / (policy->local ? BBV_KIB : policy->long_run));
+    policy->requests += requests_of(policy, bytes, runs);
 
     if (pause_hides(policy))
         return BBV_STAGED;
-    int64_t run = bytes / runs;
-    if (policy->local ? run >= LONG_LOCAL_RUN : policy->waits_at_close && run >= policy->long_run)
+    if (policy->setup.waits_at_close && run >= long_run(policy))
         return BBV_LONG_RUNS;
-    if (policy->local && policy->waits_at_close && runs > 1 && run >= SHORT_LOCAL_RUN &&
-        !policy->slow)
+    if (policy->setup.local && policy->setup.waits_at_close && policy->setup.gathers && runs > 1 &&
+        run >= SHORT_LOCAL_RUN && !policy->slow)
         return BBV_FAST_DESTINATION;
     if (policy->thin_spans >= THIN_SPANS_BORNE && policy->requests < enough_requests(policy))
         return BBV_FREQUENT_FLUSHES;
@@ -86,10 +97,10 @@ enum bbv_reason bbv_policy_judge(struct bbv_policy *policy, struct bbv_span span
 bool bbv_policy_fears_gaps(const struct bbv_policy *policy, int64_t bytes, int64_t runs,
                            int64_t reach, int64_t writers)
 {
-    if (policy->always || bytes >= reach)
+    if (policy->setup.always || bytes >= reach)
         return false;
     double extents = (double)runs * (1 - (double)bytes / (double)reach);
-    int64_t requests = writers + reach / policy->sieved_run;
+    int64_t requests = writers + reach / (policy->setup.local ? LONG_LOCAL_RUN : REQUEST_WORTH);
     return extents > (double)requests;
 }
 
@@ -103,8 +114,8 @@ void bbv_policy_wrote(struct bbv_policy *policy, int64_t passed_bytes, int64_t b
     policy->slow = policy->passed_time > TRIAL &&
                    policy->passed_time > SLOW_NANOSECONDS_PER_BYTE * policy->passed_bytes;
     /* No page cache is this slow with long runs. */
-    if (policy->slow && passed_bytes >= LEAST_LONG_RUN && policy->passed_time > 40 * TRIAL)
-        policy->local = false;
+    if (policy->slow && passed_bytes >= REQUEST_WORTH && policy->passed_time > 40 * TRIAL)
+        policy->setup.local = false;
 }
 
 void bbv_policy_flush(struct bbv_policy *policy, struct bbv_span span)
@@ -121,10 +132,10 @@ void bbv_policy_flush(struct bbv_policy *policy, struct bbv_span span)
 
 void bbv_policy_close(struct bbv_policy *policy, int64_t now)
 {
-    if (policy->always || (bbv_span_empty(policy->written) && !policy->thin_spans))
+    if (policy->setup.always || (bbv_span_empty(policy->written) && !policy->thin_spans))
         return;
     note_pause(policy, now);
-    if (policy->waits_at_close)
+    if (policy->setup.waits_at_close)
         bbv_policy_flush(policy, BBV_EVERYTHING);
     last_pause = policy->pause;
     last_thin_spans = policy->thin_spans;

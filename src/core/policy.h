@@ -8,11 +8,16 @@
 
 #include "core/tally.h"
 
-struct bbv_policy {
+/* What is known of a file when it is opened. */
+struct bbv_setup {
     bool always, waits_at_close;
-    bool local;         /* the destination is this node's page cache, until it proves slow */
-    int64_t long_run;   /* from here on the destination takes a run at full speed */
-    int64_t sieved_run; /* sieving this much costs as much as one request */
+    bool local;   /* the destination is this node's page cache, until it proves slow */
+    bool gathers; /* MPI merges the runs of a call; else each may be a request of its own */
+    int64_t stripe;
+};
+
+struct bbv_policy {
+    struct bbv_setup setup;
 
     /* Since the last flush. */
     int64_t requests, burst_bytes, last_write;
@@ -26,8 +31,7 @@ struct bbv_policy {
 };
 
 /* A new handle starts from the history of the last one. */
-void bbv_policy_start(struct bbv_policy *policy, bool always, bool waits_at_close, bool local,
-                      int64_t stripe);
+void bbv_policy_start(struct bbv_policy *policy, struct bbv_setup setup);
 void bbv_policy_close(struct bbv_policy *policy, int64_t now);
 
 /* Judges a write of one rank, and counts it. */

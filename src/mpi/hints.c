@@ -4,6 +4,7 @@
 #include "mpi/file.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define VALUE_BYTES 256
 
@@ -28,17 +29,20 @@ void bbv_hints_read(MPI_Info info, struct bbv_settings *settings, bool speaks)
     }
 }
 
-int64_t bbv_hints_stripe(MPI_File handle, int64_t otherwise)
+struct bbv_mpi_facts bbv_hints_facts(MPI_File handle, int64_t block_size)
 {
+    struct bbv_mpi_facts facts = {.stripe = block_size};
     MPI_Info info;
     char value[VALUE_BYTES];
     if (bbv_pmpi.File_get_info(handle, &info))
-        return otherwise;
+        return facts;
     int64_t stripe = look_up(info, "striping_unit", value) || look_up(info, "stripe_size", value)
                          ? strtoll(value, NULL, 10)
                          : 0;
+    facts.stripe = stripe > 0 && stripe <= INT_MAX ? stripe : block_size;
+    facts.gathers = look_up(info, "romio_ds_write", value) && strcmp(value, "disable") != 0;
     PMPI_Info_free(&info);
-    return stripe > 0 && stripe <= INT_MAX ? stripe : otherwise;
+    return facts;
 }
 
 MPI_Info bbv_hints_for_replay(void)

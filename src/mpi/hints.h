@@ -9,8 +9,13 @@
 /* Lays an open's hints over the settings. If `speaks`, warns of bad values. */
 void bbv_hints_read(MPI_Info info, struct bbv_settings *settings, bool speaks);
 
-/* The stripe size that MPI reports for an open file, else `otherwise`. */
-int64_t bbv_hints_stripe(MPI_File handle, int64_t otherwise);
+/* What MPI reports of an open file, as words. */
+struct bbv_mpi_facts {
+    int64_t stripe;  /* else the block size */
+    int64_t gathers; /* it sieves, as ROMIO does, and so makes few requests of many runs */
+};
+
+struct bbv_mpi_facts bbv_hints_facts(MPI_File handle, int64_t block_size);
 
 /* Hints under which MPI writes each rank's piece of a replay as it is. The caller frees them. */
 MPI_Info bbv_hints_for_replay(void);

@@ -20,7 +20,8 @@
 /* Reduced by maximum. */
 struct ballot {
     struct bbv_team_bid team;
-    int64_t mode, stage, consistency, negated_window, stripe, remote, reports;
+    int64_t mode, stage, consistency, negated_window, remote, reports;
+    struct bbv_mpi_facts facts;
     int64_t unmanaged;  /* the reason */
     int64_t complainer; /* the number of ranks less the first whose staging directory is unusable */
     int64_t error;
@@ -84,17 +85,17 @@ static struct ballot cast(struct bbv_file *file, MPI_Comm comm, MPI_Info info,
 
     int error = file->path ? 0 : -ENOMEM;
     const struct bbv_settings *settings = &file->settings;
-    struct ballot ballot = {
-        .unmanaged = error ? BBV_RESOURCES : attach(file, found, problem, &error),
-        .mode = settings->mode,
-        .stage = settings->stage,
-        .consistency = settings->consistency,
-        .negated_window = -settings->buffer_size,
-        .stripe =
-            rank || !writes(file) ? 0 : bbv_hints_stripe(file->handle, destination.block_size),
-        .remote = !destination.local,
-        .reports = settings->report || settings->level >= BBV_INFO};
+    struct ballot ballot = {.unmanaged =
+                                error ? BBV_RESOURCES : attach(file, found, problem, &error),
+                            .mode = settings->mode,
+                            .stage = settings->stage,
+                            .consistency = settings->consistency,
+                            .negated_window = -settings->buffer_size,
+                            .remote = !destination.local,
+                            .reports = settings->report || settings->level >= BBV_INFO};
     ballot.error = -error;
+    if (!rank && writes(file))
+        ballot.facts = bbv_hints_facts(file->handle, destination.block_size);
     uint64_t place = XXH3_64bits_withSeed(settings->dir, strlen(settings->dir), bbv_boot_id());
     ballot.team = bbv_team_bid(&file->team, comm,
                                file->managed ? file->ledger.file->nonce : (int64_t)(place >> 2));
@@ -110,7 +111,7 @@ static void adopt(struct bbv_file *file, const struct ballot *agreed)
     settings->consistency = agreed->consistency;
     settings->buffer_size = bbv_min(bbv_max(-agreed->negated_window, LEAST_WINDOW), MOST_WINDOW);
     file->id = agreed->team.fresh_id;
-    file->stripe = agreed->stripe;
+    file->stripe = agreed->facts.stripe;
     file->remote = agreed->remote;
     file->team.wakeful = !file->remote;
     file->reports = agreed->reports;
@@ -129,8 +130,12 @@ static void adopt(struct bbv_file *file, const struct ballot *agreed)
     if (settings->capacity < 0)
         settings->capacity = file->area->staging.default_capacity;
     bbv_log_start(&file->log, &file->ledger, settings->capacity);
-    bbv_policy_start(&file->policy, settings->stage == BBV_STAGE_ALWAYS,
-                     settings->mode == BBV_MODE_SAFE, !agreed->remote, file->stripe);
+    bbv_policy_start(&file->policy,
+                     (struct bbv_setup){.always = settings->stage == BBV_STAGE_ALWAYS,
+                                        .waits_at_close = settings->mode == BBV_MODE_SAFE,
+                                        .local = !agreed->remote,
+                                        .gathers = agreed->facts.gathers,
+                                        .stripe = file->stripe});
     if (writes(file)) {
         struct bbv_live *live = file->ledger.live;
         live->max_age = settings->max_age;
