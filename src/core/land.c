@@ -127,10 +127,18 @@ static int open_merge(struct bbv_ledger *ledger, const struct bbv_landing *landi
     return bbv_merge_open(merge, ledger, (struct bbv_merge_options){0, 1, landing->skip_damaged});
 }
 
+static void release_landed(struct bbv_ledger *ledger)
+{
+    for (int64_t i = 0; i < ledger->file->slot_count; i++)
+        bbv_ledger_release(ledger, i);
+}
+
 int bbv_land(struct bbv_ledger *ledger, const struct bbv_landing *landing)
 {
     if (!bbv_ledger_holds_data(ledger))
         return 0;
+    /* An exchange at close leaves the records that it has replaced. */
+    release_landed(ledger);
     struct bbv_merge merge;
     int error = open_merge(ledger, landing, &merge);
     if (landing->copy) {
@@ -146,8 +154,8 @@ int bbv_land(struct bbv_ledger *ledger, const struct bbv_landing *landing)
         bbv_change_end(ledger);
     }
     bbv_merge_close(&merge);
-    for (int64_t i = 0; !error && i < ledger->file->slot_count; i++)
-        bbv_ledger_release(ledger, i);
+    if (!error)
+        release_landed(ledger);
     return error;
 }
 

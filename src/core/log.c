@@ -73,6 +73,14 @@ static void unmap(struct bbv_log *log)
     log->mapped = BBV_NOTHING;
 }
 
+bool bbv_log_empty(const struct bbv_log *log)
+{
+    bbv_ledger_enter(log->ledger);
+    bool empty = bbv_slot_head(log->ledger->file, slot_of(log)) == slot_of(log)->tail;
+    bbv_ledger_leave(log->ledger);
+    return empty;
+}
+
 void bbv_log_close(struct bbv_log *log)
 {
     unmap(log);
@@ -82,7 +90,9 @@ void bbv_log_close(struct bbv_log *log)
         bbv_ledger_enter(log->ledger);
         slot_of(log)->closed = true;
         bbv_ledger_leave(log->ledger);
-        bbv_ledger_release(log->ledger, log->slot);
+        /* Otherwise it is left to whoever lands the rest. */
+        if (bbv_log_empty(log))
+            bbv_ledger_release(log->ledger, log->slot);
     }
     bbv_log_start(log, log->ledger, log->capacity);
 }
@@ -298,10 +308,7 @@ static void restart_if_worn(struct bbv_log *log, int64_t bytes)
     if (log->slot < 0 || (log->layouts_end < bbv_min(MOST_STALE_LAYOUTS, log->capacity / 4) &&
                           slot_of(log)->tail + bytes < log->file_limit / 2))
         return;
-    bbv_ledger_enter(log->ledger);
-    bool empty = bbv_slot_head(log->ledger->file, slot_of(log)) == slot_of(log)->tail;
-    bbv_ledger_leave(log->ledger);
-    if (empty)
+    if (bbv_log_empty(log))
         bbv_log_close(log);
 }
 

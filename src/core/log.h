@@ -43,6 +43,8 @@ XXH128_hash_t bbv_log_digest(const struct bbv_layout *view);
 
 /* A log makes its files when it is first appended to. */
 void bbv_log_start(struct bbv_log *log, struct bbv_ledger *ledger, int64_t capacity);
+/* Whether all the records of a log that has its files have landed. */
+bool bbv_log_empty(const struct bbv_log *log);
 /* Ends the log; its records stay until they land. It may be appended to again, as a new log. */
 void bbv_log_close(struct bbv_log *log);
 

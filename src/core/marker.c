@@ -215,6 +215,32 @@ static void remove_if_idle(void *context, const char *name, const struct marker 
         fremovexattr(survey->fd, name);
 }
 
+static void remove_own(const struct bbv_ledger_file *file, int fd)
+{
+    char name[BBV_NAME_BYTES];
+    name_marker(file->nonce, name);
+    if (file->has_marker)
+        fremovexattr(fd, name);
+}
+
+void bbv_marker_remove(struct bbv_ledger *ledger, int fd)
+{
+    struct bbv_ledger_file *file = ledger->file;
+    if (file->mark == BBV_MARK_NONE || bbv_ledger_lock(ledger, BBV_LOCK_MARKER, F_WRLCK, true))
+        return;
+    /* Whoever stages from here on marks the file anew. */
+    bbv_ledger_enter(ledger);
+    bool unused = file->mark != BBV_MARK_NONE && !bbv_ledger_any_pending(ledger);
+    if (unused)
+        file->mark = BBV_MARK_IDLE;
+    bbv_ledger_leave(ledger);
+    if (unused) {
+        remove_own(file, fd);
+        file->mark = BBV_MARK_NONE;
+    }
+    bbv_ledger_unlock(ledger, BBV_LOCK_MARKER);
+}
+
 void bbv_marker_retire(struct bbv_ledger *ledger, int fd)
 {
     struct bbv_ledger_file *file = ledger->file;
@@ -230,11 +256,8 @@ void bbv_marker_retire(struct bbv_ledger *ledger, int fd)
     if (file->has_marker && file->group && file->mark == BBV_MARK_IDLE &&
         !each_marker(target, survey_group, &survey) && !survey.busy)
         each_marker(target, remove_if_idle, &survey);
-    if (file->has_marker && (!survey.busy || survey.own_found)) {
-        char name[BBV_NAME_BYTES];
-        name_marker(file->nonce, name);
-        fremovexattr(fd, name);
-    }
+    if (!survey.busy || survey.own_found)
+        remove_own(file, fd);
     file->mark = BBV_MARK_NONE;
     bbv_ledger_unlock(ledger, BBV_LOCK_MARKER);
 }

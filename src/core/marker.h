@@ -15,6 +15,8 @@ int bbv_marker_open(struct bbv_ledger *ledger, int fd);
 void bbv_marker_set(struct bbv_ledger *ledger, int fd, enum bbv_mark mark);
 /* Stamps the file as it is now, and marks it idle if nothing is pending. */
 void bbv_marker_stamp(struct bbv_ledger *ledger, int fd);
+/* Takes the marker off a file for which no node is known to have anything pending. */
+void bbv_marker_remove(struct bbv_ledger *ledger, int fd);
 /* Takes the marker off, unless another node of the group still needs its stamp. */
 void bbv_marker_retire(struct bbv_ledger *ledger, int fd);
 

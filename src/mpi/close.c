@@ -17,8 +17,7 @@ static void close_log(struct bbv_file *file)
 {
     struct bbv_log *log = &file->log;
     const struct bbv_slot *slot = log->fd >= 0 ? &file->ledger.file->slots[log->slot] : NULL;
-    if (slot && slot->reserved - slot->released >= LARGE_LOG &&
-        bbv_slot_head(file->ledger.file, slot) == slot->tail)
+    if (slot && slot->reserved - slot->released >= LARGE_LOG && bbv_log_empty(log))
         bbv_agent_tell(&file->area->agent, BBV_AGENT_DISPOSE, NULL, log->fd);
     bbv_log_close(log);
 }
@@ -50,6 +49,19 @@ static bool may_leave_to_agent(struct bbv_file *file)
     return !bbv_agent_attend(&file->area->agent, &file->ledger, file->fd, &file->agent_told);
 }
 
+static int land(struct bbv_file *file, bool closing)
+{
+    int error = bbv_replay(file, BBV_BY_CLOSE, closing ? BBV_REPLAY_CLOSE : BBV_REPLAY_PLAIN);
+    if (error || !bbv_file_spans_nodes(file))
+        return error;
+    /* Left to themselves, the nodes would each read all the markers to learn that they are done. */
+    int64_t in_use = file->ledger.live->holders != file->team.node_size;
+    BBV_AGREE(&file->team, &in_use);
+    if (!in_use && bbv_file_leads(file))
+        bbv_marker_remove(&file->ledger, file->fd);
+    return 0;
+}
+
 static int land_or_leave(struct bbv_file *file, bool closing)
 {
     struct bbv_team *team = &file->team;
@@ -61,7 +73,7 @@ static int land_or_leave(struct bbv_file *file, bool closing)
         BBV_AGREE(team, &waits);
     }
     if (waits)
-        return bbv_replay(file, BBV_BY_CLOSE, closing ? BBV_REPLAY_CLOSE : BBV_REPLAY_PLAIN);
+        return land(file, closing);
 
     /* Long runs need no exchange, and so no lock, which an agent may hold. */
     int64_t exchanges = bbv_file_spans_nodes(file) &&

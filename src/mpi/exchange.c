@@ -1,7 +1,5 @@
 #include "mpi/exchange.h"
 
-#include "core/system.h"
-
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,7 +15,8 @@ struct header {
 int bbv_exchange_create(struct bbv_exchange *exchange, struct bbv_team *team,
                         struct bbv_window *window)
 {
-    char *memory = bbv_allocate(2 * ROOM);
+    /* Most of the room is never touched, so huge pages would only cost time. */
+    char *memory = malloc(2 * ROOM);
     *exchange = (struct bbv_exchange){
         .team = team, .window = window, .out = memory, .in = memory ? memory + ROOM : NULL};
     return memory ? 0 : -ENOMEM;
