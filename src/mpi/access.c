@@ -33,37 +33,50 @@ static int alone(struct bbv_call *call)
     return result;
 }
 
+/* Where the shared pointer is. MPI may keep it in a file, so it is asked only if need be. */
+static int find_shared_pointer(struct bbv_file *file, bool known, int64_t *start)
+{
+    *start = file->shared_position;
+    if (known)
+        return 0;
+    MPI_Offset position = 0;
+    int code = bbv_defer_resolve(file, BBV_TOGETHER);
+    if (!code && !file->team.rank)
+        code = PMPI_File_get_position_shared(file->handle, &position);
+    struct {
+        int64_t error, start;
+    } shared = {-bbv_error_of_code(code), position};
+    BBV_AGREE(&file->team, &shared);
+    *start = shared.start;
+    return bbv_first_error(code, (int)-shared.error);
+}
+
 /* Turns an ordered write into one at explicit offsets, and moves the shared pointer afterwards. */
 static int write_ordered(struct bbv_call *call)
 {
     struct bbv_file *file = call->file;
     struct bbv_team *team = &file->team;
     int64_t length = call->write.bytes / file->view.etype_size;
-    int failed = bbv_defer_resolve(file, BBV_TOGETHER);
     struct {
-        int64_t problem, length;
-    } all = {call->problem, length};
+        int64_t problem, unknown, length;
+    } all = {call->problem, file->shared_position < 0, length};
     BBV_AGREE_AND_SUM(team, &all, length);
-    if (all.problem)
-        return bbv_write_together(call);
+    int64_t start = 0;
+    int result =
+        all.problem ? bbv_write_together(call) : find_shared_pointer(file, !all.unknown, &start);
+    if (all.problem || result)
+        return result;
 
-    MPI_Offset position = 0;
-    int code =
-        failed || team->rank ? failed : PMPI_File_get_position_shared(file->handle, &position);
-    struct {
-        int64_t error, start;
-    } shared = {-bbv_error_of_code(code), position};
-    BBV_AGREE(team, &shared);
-    if (shared.error)
-        return bbv_first_error(code, (int)-shared.error);
     call->access.pointer = BBV_EXPLICIT;
-    call->access.at = shared.start + bbv_team_sum_before(team, length);
+    call->access.at = start + bbv_team_sum_before(team, length);
     bbv_call_place(call, call->access.at);
-    int result = bbv_write_together(call);
-    file->shared_pointer_moved = true;
-    return result
-               ? result
-               : bbv_pmpi.File_seek_shared(file->handle, shared.start + all.length, MPI_SEEK_SET);
+    result = bbv_write_together(call);
+    bbv_shared_pointer_moves(file);
+    result =
+        result ? result : bbv_pmpi.File_seek_shared(file->handle, start + all.length, MPI_SEEK_SET);
+    if (!result)
+        file->shared_position = start + all.length;
+    return result;
 }
 
 static int together(struct bbv_call *call)

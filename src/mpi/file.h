@@ -83,6 +83,8 @@ struct bbv_file {
     struct bbv_tally tally;
     int64_t runs_staged;
     bool passed_since_sync, shared_pointer_moved;
+    int64_t
+        shared_position; /* after an ordered write, if this rank has not moved it since; or -1 */
     MPI_Datatype named_datatype;
     struct bbv_type *named_type;
 
@@ -123,6 +125,12 @@ bool bbv_any_file_pending(void);
 void bbv_file_note_flush(struct bbv_file *file, struct bbv_span span, enum bbv_cause cause,
                          bool flushed);
 void bbv_files_note_posix(struct bbv_identity identity);
+
+static inline void bbv_shared_pointer_moves(struct bbv_file *file)
+{
+    file->shared_pointer_moved = true;
+    file->shared_position = -1;
+}
 
 static inline bool bbv_file_leads(const struct bbv_file *file)
 {

@@ -245,6 +245,7 @@ static struct bbv_file *create(MPI_File handle, const char *name, int amode)
                               .viewer = handle,
                               .named_datatype = MPI_DATATYPE_NULL,
                               .position_in_mpi = true,
+                              .shared_position = -1,
                               .shared_pointer_moved = amode & MPI_MODE_APPEND};
     pthread_mutexattr_t attributes;
     pthread_mutexattr_init(&attributes);

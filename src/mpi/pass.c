@@ -79,7 +79,8 @@ static int hand_over(struct bbv_call *call, const struct bbv_access *access, enu
         return error;
     if (access->pointer == BBV_INDIVIDUAL)
         bbv_position_yield(file);
-    file->shared_pointer_moved |= access->pointer == BBV_SHARED;
+    if (access->pointer == BBV_SHARED)
+        bbv_shared_pointer_moves(file);
     if (!keeps_mutex)
         pthread_mutex_unlock(&file->mutex);
 

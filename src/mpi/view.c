@@ -140,6 +140,7 @@ int bbv_set_view(MPI_File handle, MPI_Offset displacement, MPI_Datatype etype,
     if (code == MPI_SUCCESS) {
         bbv_position_set(file, 0);
         file->shared_pointer_moved = false;
+        file->shared_position = -1;
     }
     if (code == MPI_SUCCESS && vote.changed) {
         /* The same type at another displacement is stored as the same layout. */
@@ -211,7 +212,7 @@ int bbv_seek_shared(MPI_File handle, MPI_Offset offset, int whence)
     struct bbv_file *file = visit.file;
     int error = file ? bbv_defer_resolve(file, BBV_TOGETHER) : 0;
     if (file)
-        file->shared_pointer_moved = true;
+        bbv_shared_pointer_moves(file);
     if (file && !error && whence == MPI_SEEK_END) {
         struct {
             int64_t end, unknown;
