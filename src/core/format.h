@@ -78,12 +78,14 @@ struct bbv_peer {
  * too, but a migration may throw it away. */
 struct bbv_live {
     pthread_mutex_t mutex; /* robust; guards both this and the slots */
+    /* Every append changes these, so they share the mutex's cache line. */
     _Atomic int64_t order;
+    int64_t fresh_since, fresh_bytes;
+
     int64_t holders; /* handles, counted per rank */
     bool retired;    /* the files are gone; whoever still maps this must let go */
 
     struct bbv_ranges fresh, older; /* pending here, from after and before the cut */
-    int64_t fresh_since, fresh_bytes;
     int64_t real_size; /* the destination is at least this long while anything is pending */
     bool resumable;    /* the cut and the partial offsets are the same */
 

@@ -22,14 +22,18 @@ void bbv_ranges_add(struct bbv_ranges *ranges, struct bbv_span span)
     int64_t first = after;
     while (first > 0 && spans[first - 1].hi >= span.lo)
         span = bbv_span_hull(span, spans[--first]);
+    /* Processes share a set, and one that is only read stays in all their caches. */
+    if (after == first + 1 && span.lo == spans[first].lo && span.hi == spans[first].hi)
+        return;
     replace(ranges, first, after, span);
     if (ranges->count <= BBV_RANGES)
         return;
 
+    /* Of equal gaps the last is closed, which moves the least. */
     int64_t closest = 0;
     int64_t smallest = INT64_MAX;
     for (int64_t i = 0; i < BBV_RANGES; i++)
-        if (spans[i + 1].lo - spans[i].hi < smallest) {
+        if (spans[i + 1].lo - spans[i].hi <= smallest) {
             smallest = spans[i + 1].lo - spans[i].hi;
             closest = i;
         }
