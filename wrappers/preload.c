@@ -2,7 +2,7 @@
  * program of another MPI is saved from it. Any other process is left alone. */
 #include "wrap.h"
 
-#include "core/text.h"
+#include "core/settings.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -88,7 +88,7 @@ static void restart_without_library(char **argv, const char *preload)
 
 static bool is_forwarded(const char *entry)
 {
-    return !strncmp(entry, "BBVIEW_", 7) || !strncmp(entry, "LD_PRELOAD=", 11);
+    return bbv_is_own_variable(entry) || !strncmp(entry, "LD_PRELOAD=", 11);
 }
 
 /* Open MPI takes either this list or -x, never both. */

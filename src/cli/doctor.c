@@ -159,11 +159,6 @@ static long launcher_number(const char *open_mpi, const char *hydra, const char 
     return text ? strtol(text, NULL, 10) : 0;
 }
 
-static int probe(const struct bbv_address *address)
-{
-    return (int)bbv_min(bbv_recall_answer(bbv_recall_ask(address, BBV_ASK_END), BBV_ASK_END), 0);
-}
-
 /* Each copy of the command leaves its agent's address in the destination, and takes away the
  * next one's when that agent has answered. */
 static int meet(const char *dir, long rank, long size, const struct bbv_address *own)
@@ -187,7 +182,7 @@ static int meet(const char *dir, long rank, long size, const struct bbv_address 
         if (!error || (fd = open(paths[1], O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)) < 0)
             continue;
         if (!fstat(fd, &status) && status.st_uid == geteuid() &&
-            read(fd, &next, sizeof next) == sizeof next && !(error = probe(&next)))
+            read(fd, &next, sizeof next) == sizeof next && !(error = bbv_recall_probe(&next)))
             unlink(paths[1]);
         close(fd);
     }
@@ -217,7 +212,7 @@ static void check_recall(struct doctor *doctor, struct bbv_agent_link *link,
     error = bbv_agent_listen(link, ledger, together ? cli_settings.interface : "lo", &address);
     error = error      ? error
             : together ? meet(doctor->destination, rank, size, &address)
-                       : probe(&address);
+                       : bbv_recall_probe(&address);
     find(doctor, "recall", "%s %s%s%s", together ? "the next task's agent" : "this node's agent",
          error ? "does not answer" : "answers", error ? ": " : "", error ? strerror(-error) : "");
     if (error)

@@ -135,3 +135,8 @@ int64_t bbv_recall_answer(int connection, enum bbv_question question)
     close(connection);
     return error ? error : bbv_max(reply, -EHWPOISON);
 }
+
+int bbv_recall_probe(const struct bbv_address *address)
+{
+    return (int)bbv_min(bbv_recall_answer(bbv_recall_ask(address, BBV_ASK_END), BBV_ASK_END), 0);
+}

@@ -34,4 +34,7 @@ int bbv_recall_listen(const char *interface, struct bbv_address *address);
 int bbv_recall_ask(const struct bbv_address *address, enum bbv_question question);
 int64_t bbv_recall_answer(int connection, enum bbv_question question);
 
+/* Whether an agent answers: 0 or an error. */
+int bbv_recall_probe(const struct bbv_address *address);
+
 #endif

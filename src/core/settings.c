@@ -209,6 +209,11 @@ static const char *variable(const char *name)
     return text && text[strspn(text, SPACES)] ? text : NULL;
 }
 
+bool bbv_is_own_variable(const char *entry)
+{
+    return !strncmp(entry, PREFIX, strlen(PREFIX));
+}
+
 struct bbv_settings bbv_settings_from_environment(bool warn)
 {
     const char *temporary = variable("TMPDIR");
@@ -229,7 +234,7 @@ struct bbv_settings bbv_settings_from_environment(bool warn)
             bbv_setting_complain(setting, setting->variable, text);
     }
     for (char **entry = environ; warn && entry && *entry; entry++)
-        if (!strncmp(*entry, PREFIX, strlen(PREFIX)))
+        if (bbv_is_own_variable(*entry))
             warn_if_unknown(*entry);
     return settings;
 }

@@ -56,6 +56,9 @@ struct bbv_setting {
 #define BBV_SETTING_COUNT 14
 extern const struct bbv_setting bbv_setting_table[BBV_SETTING_COUNT];
 
+/* Whether an entry of the environment is meant for this library. */
+bool bbv_is_own_variable(const char *entry);
+
 /* The defaults under this process's variables. Warns of bad values and unknown names if asked. */
 struct bbv_settings bbv_settings_from_environment(bool warn);
 

@@ -49,9 +49,7 @@ int bbv_link_nodes(struct bbv_file *file)
     if (!(error = bbv_team_error(team, error)) && addresses) {
         bbv_team_reduce(team, (int64_t *)addresses, 0, nodes * ADDRESS_WORDS);
         if (leads) {
-            const struct bbv_address *next = &addresses[((size_t)team->node + 1) % nodes];
-            error =
-                (int)bbv_min(bbv_recall_answer(bbv_recall_ask(next, BBV_ASK_END), BBV_ASK_END), 0);
+            error = bbv_recall_probe(&addresses[((size_t)team->node + 1) % nodes]);
             error = error ? error : bbv_peers_link(&file->ledger, addresses, team->nodes);
         }
         error = bbv_team_error(team, error);

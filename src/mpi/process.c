@@ -58,7 +58,7 @@ struct bbv_settings bbv_process_settings(bool speaks)
     pthread_once(&once, start_once);
     uint64_t digest = 0;
     for (char **entry = environ; entry && *entry; entry++)
-        if (!strncmp(*entry, "BBVIEW_", strlen("BBVIEW_")))
+        if (bbv_is_own_variable(*entry))
             digest += XXH3_64bits(*entry, strlen(*entry));
     struct bbv_settings settings =
         bbv_settings_from_environment(atomic_exchange(&seen, digest) != digest && speaks);

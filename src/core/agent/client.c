@@ -1,8 +1,8 @@
 #include "core/agent/client.h"
 
 #include "core/recall.h"
+#include "core/settings.h"
 #include "core/system.h"
-#include "core/text.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -56,7 +56,7 @@ static int spawn(const struct bbv_agent_link *link, const char *name, int listen
     char *variables[MOST_VARIABLES + 1] = {0};
     size_t count = 0;
     for (char **entry = environ; entry && *entry && count < MOST_VARIABLES; entry++)
-        if (!strncmp(*entry, "BBVIEW_", strlen("BBVIEW_")))
+        if (bbv_is_own_variable(*entry))
             variables[count++] = *entry;
     char dir[PATH_MAX];
     int error = bbv_path_of(link->staging->fd, dir);
