@@ -10,14 +10,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* A log of this size takes longer to free than to hand over. */
-#define LARGE_LOG BBV_MIB
-
 static void close_log(struct bbv_file *file)
 {
     struct bbv_log *log = &file->log;
-    const struct bbv_slot *slot = log->fd >= 0 ? &file->ledger.file->slots[log->slot] : NULL;
-    if (slot && slot->reserved - slot->released >= LARGE_LOG && bbv_log_empty(log))
+    /* A log's blocks take longer to free than to hand over. */
+    if (log->fd >= 0 && bbv_log_empty(log))
         bbv_agent_tell(&file->area->agent, BBV_AGENT_DISPOSE, NULL, log->fd);
     bbv_log_close(log);
 }
@@ -132,9 +129,11 @@ static void let_go(struct bbv_file *file)
         if (file->log.ledger)
             close_log(file);
         leave_group(file);
+        bool watched = file->ledger.live->agent_seen;
         bbv_detach(&file->ledger, file->fd);
         /* The agent should let go of the destination, or finish it. */
-        bbv_agent_tell(&file->area->agent, BBV_AGENT_WAKE, NULL, -1);
+        if (watched)
+            bbv_agent_tell(&file->area->agent, BBV_AGENT_WAKE, NULL, -1);
     }
     if (file->fd >= 0)
         close(file->fd);
