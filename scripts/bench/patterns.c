@@ -249,13 +249,12 @@ static void tiny(struct bench *bench)
     records(bench, 64e6 / (1 << 20), 64, 0);
 }
 
-/* Many files are open at once, and each gets some records. The last is the benchmark's own. */
-static void files(struct bench *bench)
+/* Each of many files gets some records. The last is the benchmark's own. */
+static void many_files(struct bench *bench, int64_t count, double mebibytes, bool at_once)
 {
-    int64_t count = at_least_one(100 * bench->scale) - 1;
-    struct bench *others = calloc((size_t)count + 1, sizeof *others);
+    struct bench *others = calloc((size_t)count, sizeof *others);
     bench->scale = 1;
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = 0; i < count - 1; i++) {
         char *path = NULL;
         others[i] = *bench;
         others[i].path = asprintf(&path, "%s.%ld", bench->path, (long)i) < 0 ? "" : path;
@@ -263,17 +262,30 @@ static void files(struct bench *bench)
         others[i].seconds = 0;
         bench_reopen(&others[i], MPI_MODE_CREATE | MPI_MODE_RDWR);
         bench_view(&others[i], 0, MPI_UINT64_T);
+        records(&others[i], mebibytes, 744, COLLECTIVE);
+        if (!at_once)
+            bench_reopen(&others[i], 0);
     }
-    for (int64_t i = 0; i <= count; i++)
-        records(i < count ? &others[i] : bench, 0.05, 744, COLLECTIVE);
-    for (int64_t i = 0; i < count; i++) {
+    records(bench, mebibytes, 744, COLLECTIVE);
+    for (int64_t i = 0; i < count - 1; i++) {
         bench_reopen(&others[i], 0);
         bench->seconds += others[i].seconds;
     }
-    for (int64_t i = 0; i < count; i++)
+    for (int64_t i = 0; i < count - 1; i++)
         if (!bench->rank)
             bench_verify(&others[i], others[i].words);
+    MPI_Barrier(MPI_COMM_WORLD);
     free(others);
+}
+
+static void files(struct bench *bench)
+{
+    many_files(bench, at_least_one(100 * bench->scale), 0.05, true);
+}
+
+static void small_files(struct bench *bench)
+{
+    many_files(bench, at_least_one(30 * bench->scale), 0.005, false);
 }
 
 const struct pattern PATTERNS[] = {{"contiguous", contiguous},
@@ -290,6 +302,7 @@ const struct pattern PATTERNS[] = {{"contiguous", contiguous},
                                    {"gaps", gaps},
                                    {"synced", synced},
                                    {"read-back", read_back},
+                                   {"small-files", small_files},
                                    {"reopened", reopened},
                                    {"reading", reading},
                                    {"tiny", tiny},

@@ -22,7 +22,7 @@ from runner import (
 
 TEN = """contiguous interleaved records records-independent cyclic steps strided-independent blocks
     variables mesh""".split()
-TIES = ["contiguous", "medium", "gaps", "synced", "read-back"]
+TIES = ["contiguous", "medium", "gaps", "synced", "read-back", "small-files"]
 CALLS = """write write_at write_all write_at_all write_ordered iwrite iwrite_at iwrite_all
     iwrite_at_all write_all_begin write_at_all_begin write_ordered_begin""".split()
 
@@ -145,6 +145,7 @@ def overheads(runner: Runner) -> None:
     runner = replace(runner, shape=[], repeats=2 * runner.repeats + 1)
     opens = measure(runner, [NATIVE, DEFAULT], "reopened")
     reads = measure(runner, [NATIVE, DEFAULT], "reading", "scale=8")
+    first = measure(runner, [NATIVE, DEFAULT], "records", "scale=0.0005")
     (writes,) = measure(runner, [DEFAULT], "records-independent", f"stretch={1024.5 / 744}")
     per_write = [1e6 * (f["before_close"] - f["opening"]) / f["calls"] for f in writes]
     table(
@@ -152,6 +153,7 @@ def overheads(runner: Runner) -> None:
         ["", *columns(runner, "Native", "Default")],
         [
             ["open and close, ms", *(time / 50 for time in milliseconds(opens))],
+            ["a process's first file, of 6 KB, ms", *milliseconds(first)],
             ["reading 128 MiB in 4 KiB calls, ms", *milliseconds(reads)],
             ["a staged 1 KiB write, with its copy, us", *("" for _ in writes), *per_write],
         ],

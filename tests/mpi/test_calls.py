@@ -27,9 +27,11 @@ def test_one_call_of_more_than_2_gib(node):
 
 
 @pytest.mark.parametrize("name", ["many_files", "many_files_under_a_hard_limit"])
-def test_many_open_files(node, name):
-    node.case(name)
-    node.assert_clean()
+@pytest.mark.parametrize("nodes", [1, 2])
+def test_many_open_files(new_site, name, nodes):
+    site = new_site(nodes, ranks=2)
+    site.case(name)
+    site.assert_clean()
 
 
 @pytest.mark.parametrize("mode", ["safe", "burst"])
