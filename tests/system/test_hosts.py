@@ -23,7 +23,7 @@ def test_separate_hosts(node, build, mode, program):
     build.need(shutil.which("glusterfsd"), "GlusterFS")
     del node.env["BBVIEW_INTERFACE"]
     env = {"LIBRARY": str(build.library), "BBVIEW_MODE": mode, "BBVIEW_BUFFER_SIZE": "3000"}
-    env |= {"OMPI_MCA_fcoll": "individual", "UCX_TLS": "self,posix", "DIRECT_IO": "enable"}
+    env |= {"OMPI_MCA_fcoll": "individual", "UCX_TLS": "self,posix", "COHERENT": "1"}
     arguments = [SOURCE / "tests/system/two-hosts", build.launcher, build.program(program[0])]
     result = node.bbview(*arguments, *program[1:], command=SOURCE / "scripts/with-gluster", env=env)
     assert "libbbview" not in result.stderr
