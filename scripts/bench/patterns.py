@@ -22,7 +22,8 @@ from runner import (
 
 TEN = """contiguous interleaved records records-independent cyclic steps strided-independent blocks
     variables mesh""".split()
-TIES = ["contiguous", "medium", "gaps", "synced", "read-back", "small-files"]
+TIES = ["medium", "gaps", "synced", "read-back", "small-files"]
+PASSED_ON_TWO_NODES = ["contiguous", "records-independent", "strided-independent"]
 CALLS = """write write_at write_all write_at_all write_ordered iwrite iwrite_at iwrite_all
     iwrite_at_all write_all_begin write_at_all_begin write_ordered_begin""".split()
 
@@ -101,7 +102,6 @@ def headline(runner: Runner) -> None:
         "burst, two nodes": mean(gain(row, 4) for row in rows.values()),
         "the floor": mean(f / floor["seconds"] for f, floor in zip(faster, floors.values())),
         "nothing but MPI_File_open": mean(opening),
-        "worst pattern, against its own MPI": min(least_own_gain(r, 1, 3) for r in rows.values()),
         "two nodes: time until a burst has landed, over the default's": landed,
     }
     table(
@@ -133,16 +133,18 @@ def against_own_mpi(runner: Runner, title: str, names: Sequence[str]) -> None:
 
 
 def ties(runner: Runner) -> None:
-    against_own_mpi(runner, "Where staging has little to win", TIES)
+    """Telling a tie from a loss takes more runs than showing a gain."""
+    runner = replace(runner, repeats=3 * runner.repeats, budget=12)
+    against_own_mpi(runner, "Where staging has little to win", PASSED_ON_TWO_NODES + TIES)
 
 
 def local_destination(runner: Runner) -> None:
     local = replace(runner, destination=runner.staging, repeats=3 * runner.repeats)
-    against_own_mpi(local, "The destination on the staging disk", TEN + TIES[1:])
+    against_own_mpi(local, "The destination on the staging disk", TEN + TIES)
 
 
 def overheads(runner: Runner) -> None:
-    runner = replace(runner, shape=[], repeats=2 * runner.repeats + 1)
+    runner = replace(runner, shape=[], repeats=4 * runner.repeats + 1, budget=12)
     opens = measure(runner, [NATIVE, DEFAULT], "reopened")
     reads = measure(runner, [NATIVE, DEFAULT], "reading", "scale=8")
     first = measure(runner, [NATIVE, DEFAULT], "records", "scale=0.0005")

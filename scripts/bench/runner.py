@@ -64,6 +64,7 @@ class Runner:
     shape: Sequence[str] = ()
     chart: Path | None = None
     ranks: int = 2
+    budget: float = 2  # seconds of timed calls, after which a job is not repeated
     environment: dict[str, str] = field(default_factory=lambda: os.environ | ENVIRONMENT)
 
     def line(self, build: Build, setting: Setting, program: Sequence[Word]) -> list[str]:
@@ -109,11 +110,11 @@ class Runner:
         return figures
 
     def in_turns(self, jobs: Sequence[tuple[Build, Setting, Sequence[str]]]) -> list[Figures]:
-        """Runs the jobs one after another, several times over. Slow ones run only once."""
+        """Runs the jobs one after another, several times over. Slow ones run less often."""
         runs: list[list[Figures]] = [[] for _ in jobs]
         for _ in range(self.repeats):
             for done, (build, setting, arguments) in zip(runs, jobs):
-                if not done or done[0]["seconds"] < 2:
+                if sum(figures["seconds"] for figures in done) < self.budget:
                     done.append(self.bench(build, setting, *arguments))
         return [{key: statistics.median(r[key] for r in done) for key in done[0]} for done in runs]
 
