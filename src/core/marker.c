@@ -397,6 +397,18 @@ int bbv_marker_await(const struct bbv_ledger *ledger, const char *path, int fd, 
     return -error;
 }
 
+static void note_marker(void *context, const char *name, const struct marker *marker)
+{
+    (void)name, (void)marker;
+    *(bool *)context = true;
+}
+
+bool bbv_marker_possible(int fd)
+{
+    bool found = false;
+    return each_marker((struct target){NULL, fd}, note_marker, &found) || found;
+}
+
 static void remove_marker(void *context, const char *name, const struct marker *marker)
 {
     (void)marker;

@@ -34,6 +34,9 @@ void bbv_change_end(struct bbv_ledger *ledger);
 /* Why the staged data of a dead job may not be put on this file; NULL if it may. */
 const char *bbv_marker_doubt(const struct bbv_ledger *ledger, int fd);
 
+/* False if the file is known to have no marker. */
+bool bbv_marker_possible(int fd);
+
 /* Waits for the nodes that are landing a closed file, given by `fd` or, if that is -1, by path.
  * Markers of `ledger`, which may be NULL, and of its group are passed over. Warns, and returns an
  * error, if the file stays incomplete; with `unclosed`, -EBUSY says that a job has not closed it.

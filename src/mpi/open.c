@@ -24,6 +24,7 @@ struct ballot {
     struct bbv_mpi_facts facts;
     int64_t unmanaged;  /* the reason */
     int64_t complainer; /* the number of ranks less the first whose staging directory is unusable */
+    int64_t marked;     /* the destination may have markers */
     int64_t error;
 };
 
@@ -79,13 +80,19 @@ static struct ballot cast(struct bbv_file *file, MPI_Comm comm, MPI_Info info,
     file->identity = destination.identity;
     file->path = strdup(destination.path[0] ? destination.path : file->name);
     int rank = 0;
+    int size = 1;
     PMPI_Comm_rank(comm, &rank);
+    PMPI_Comm_size(comm, &size);
     file->settings = bbv_process_settings(!rank);
     bbv_hints_read(info, &file->settings, !rank);
 
     int error = file->path ? 0 : -ENOMEM;
     const struct bbv_settings *settings = &file->settings;
-    struct ballot ballot = {.unmanaged =
+    /* The last rank asks the file server while the others make the ledger. */
+    bool marked = rank == size - 1 &&
+                  (found || (settings->mode != BBV_MODE_OFF && bbv_marker_possible(file->fd)));
+    struct ballot ballot = {.marked = marked,
+                            .unmanaged =
                                 error ? BBV_RESOURCES : attach(file, found, problem, &error),
                             .mode = settings->mode,
                             .stage = settings->stage,
@@ -99,7 +106,7 @@ static struct ballot cast(struct bbv_file *file, MPI_Comm comm, MPI_Info info,
     uint64_t place = XXH3_64bits_withSeed(settings->dir, strlen(settings->dir), bbv_boot_id());
     ballot.team = bbv_team_bid(&file->team, comm,
                                file->managed ? file->ledger.file->nonce : (int64_t)(place >> 2));
-    ballot.complainer = *problem ? file->team.size - rank : 0;
+    ballot.complainer = *problem ? size - rank : 0;
     return ballot;
 }
 
@@ -218,10 +225,10 @@ static int set_up(struct bbv_file *file, MPI_Comm comm, MPI_Info info,
     adopt(file, &agreed);
     int error =
         file->managed && !(file->ballot = bbv_ballot_create(file)) ? -ENOMEM : catch_up(file);
+    error = agree_on_error(comm, error);
     /* The markers that are left once every node has caught up are other jobs'. */
-    if (bbv_file_spans_nodes(file) || !file->managed)
-        error = agree_on_error(comm, error);
-    error = agree_on_error(comm, error < 0 ? error : await_other_nodes(file));
+    if (!error && agreed.marked)
+        error = agree_on_error(comm, await_other_nodes(file));
     if (!error && file->amode & MPI_MODE_APPEND)
         move_to_end(file, comm);
     return error;
