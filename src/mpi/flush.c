@@ -126,6 +126,32 @@ static void expect_size(struct bbv_ledger *ledger, int64_t size)
     bbv_ledger_leave(ledger);
 }
 
+/* Open MPI preallocates through the view. Its ranks each look at the size while the first is
+ * already extending the file, and fall out of step if they see different ones. Bad arguments are
+ * MPI's. */
+static bool preallocates_itself(struct bbv_file *file, MPI_Offset size)
+{
+#ifdef OPEN_MPI
+    struct {
+        int64_t most, negated_least;
+    } all = {size, -bbv_max(size, 0)};
+    BBV_AGREE(&file->team, &all);
+    return all.most > 0 && all.most == -all.negated_least &&
+           !(file->amode & (MPI_MODE_RDONLY | MPI_MODE_SEQUENTIAL));
+#else
+    (void)file, (void)size;
+    return false;
+#endif
+}
+
+static int allocate(struct bbv_file *file, MPI_Offset size)
+{
+    int error = 0;
+    while (!file->team.rank && (error = posix_fallocate(file->fd, 0, size)) == EINTR)
+        continue;
+    return bbv_team_error(&file->team, -error);
+}
+
 static int resize_managed(struct bbv_file *file, MPI_Offset size, bool preallocate,
                           __typeof__(MPI_File_set_size) *resize)
 {
@@ -135,13 +161,13 @@ static int resize_managed(struct bbv_file *file, MPI_Offset size, bool prealloca
     BBV_AGREE(&file->team, &end);
     /* Preallocating reads the file and writes it again. */
     int error = end && (preallocate || size < end) ? bbv_settle_all(file, BBV_BY_RESIZE) : 0;
-    /* Open MPI preallocates through the view. */
-    if (error || (preallocate && (error = bbv_defer_resolve(file, BBV_TOGETHER))))
+    if (error)
         return error;
     bbv_change_begin(ledger, file->fd, preallocate ? bbv_max(size, 0) : 0);
     expect_size(ledger, size);
     bbv_team_error(&file->team, 0);
-    int code = resize(file->handle, size);
+    int code = preallocate && preallocates_itself(file, size) ? allocate(file, size)
+                                                              : resize(file->handle, size);
     expect_size(ledger, size);
     bbv_change_end(ledger);
     /* Nothing is missing from an empty file, whatever a lost node once held for it. */
