@@ -18,7 +18,7 @@ static bool regretted;
 
 static bool may_defer(const struct bbv_file *file)
 {
-    return !file->never && !file->atomic && !(file->amode & MPI_MODE_RDONLY) &&
+    return !file->never && !file->atomic && !file->twins && !(file->amode & MPI_MODE_RDONLY) &&
            bbv_calls_serialized() && (!regretted || file->policy.setup.always) &&
            deferring_files < MOST_FILES && !strchr(file->name, ':') && !strchr(file->path, ':');
 }

@@ -90,9 +90,36 @@ int bbv_check_type(const struct bbv_file *file, enum bbv_direction direction, MP
                : bbv_pmpi.File_read_at(file->handle, 0, &nothing, 0, type, &status);
 }
 
+/* Steps through the open files under the mutex; start with NULL. */
+static struct bbv_file *next_file(const struct bbv_file *file)
+{
+    if (file && file->next)
+        return file->next;
+    for (size_t i = file ? (uintptr_t)file->handle % BUCKETS + 1 : 0; open_count && i < BUCKETS;
+         i++)
+        if (buckets[i])
+            return buckets[i];
+    return NULL;
+}
+
+static bool is_on(const struct bbv_file *file, struct bbv_identity identity)
+{
+    return file->identity.inode == identity.inode && file->identity.device == identity.device;
+}
+
+static void count_twins(struct bbv_file *file, int change)
+{
+    for (struct bbv_file *other = NULL; (other = next_file(other));)
+        if (is_on(other, file->identity)) {
+            other->twins += change;
+            file->twins += change;
+        }
+}
+
 void bbv_file_register(struct bbv_file *file)
 {
     pthread_mutex_lock(&mutex);
+    count_twins(file, 1);
     *link_to(file->handle) = file;
     open_count++;
     ever_opened = true;
@@ -106,19 +133,8 @@ void bbv_file_unregister(struct bbv_file *file)
     pthread_mutex_lock(&mutex);
     *link_to(file->handle) = file->next;
     open_count--;
+    count_twins(file, -1);
     pthread_mutex_unlock(&mutex);
-}
-
-/* Steps through the open files under the mutex; start with NULL. */
-static struct bbv_file *next_file(const struct bbv_file *file)
-{
-    if (file && file->next)
-        return file->next;
-    for (size_t i = file ? (uintptr_t)file->handle % BUCKETS + 1 : 0; open_count && i < BUCKETS;
-         i++)
-        if (buckets[i])
-            return buckets[i];
-    return NULL;
 }
 
 struct bbv_file *bbv_file_after(int64_t after)
@@ -162,8 +178,7 @@ void bbv_files_note_posix(struct bbv_identity identity)
     pthread_mutex_lock(&mutex);
     for (struct bbv_file *file = NULL; (file = next_file(file));)
         /* A handle that another thread is using goes uncounted, rather than hold everyone up. */
-        if (file->identity.inode == identity.inode && file->identity.device == identity.device &&
-            !pthread_mutex_trylock(&file->mutex)) {
+        if (is_on(file, identity) && !pthread_mutex_trylock(&file->mutex)) {
             bbv_file_note_flush(file, BBV_EVERYTHING, BBV_BY_POSIX, true);
             pthread_mutex_unlock(&file->mutex);
         }

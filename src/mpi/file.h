@@ -37,6 +37,9 @@ struct bbv_file {
     struct bbv_settings settings; /* its texts are not kept */
     bool reports;
     struct bbv_team team;
+    /* This process's other handles on the destination. The MPIs may give them all one shared
+     * pointer, which any open or set_view that the program has not asked for would reset. */
+    _Atomic int twins;
 
     /* Either every rank has joined its node's ledger or none has. Without it, a file passes
      * through and only looks out for what other handles have staged. */

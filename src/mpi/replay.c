@@ -49,7 +49,7 @@ static void open_private_handle(struct bbv_file *file)
     /* A failed open would go to the program's default handler, and a successful one can reset the
      * shared pointer of the program's handle in Open MPI. */
     MPI_Comm comm = bbv_team_comm(&file->team);
-    bool risky = file->shared_pointer_moved || comm == MPI_COMM_NULL ||
+    bool risky = file->shared_pointer_moved || file->twins || comm == MPI_COMM_NULL ||
                  handler != MPI_ERRORS_RETURN || private_handles >= MOST_PRIVATE_HANDLES ||
                  !still_has_its_name(file);
     PMPI_Errhandler_free(&handler);
@@ -75,7 +75,8 @@ static MPI_File choose_handle(struct bbv_file *file, enum bbv_replay kind)
 {
     if (kind == BBV_REPLAY_SYNC && !file->replay_handle_tried)
         open_private_handle(file);
-    if (kind != BBV_REPLAY_CLOSE || file->amode & (MPI_MODE_RDONLY | MPI_MODE_SEQUENTIAL))
+    if (kind != BBV_REPLAY_CLOSE || file->amode & (MPI_MODE_RDONLY | MPI_MODE_SEQUENTIAL) ||
+        bbv_team_error(&file->team, -file->twins))
         return file->replay_handle;
     MPI_Info hints = bbv_hints_for_replay();
     int code = bbv_next.File_set_view(file->handle, 0, MPI_BYTE, MPI_BYTE, "native", hints);

@@ -94,6 +94,29 @@ static void amodes(void)
     CHECK(access(path, F_OK));
 }
 
+/* Open MPI gives both handles one shared pointer. */
+static void shared_pointer_beside_another_handle(void)
+{
+    MPI_File file = open_new();
+    MPI_File other = open_new();
+    for (int round = 0; round < 3; round++) {
+        OK(MPI_File_write_ordered(file, &(int){round * ranks + rank}, 1, MPI_INT, IGNORE));
+        MPI_Offset position;
+        if (round < 2) {
+            int at = (3 + round) * ranks + rank;
+            OK(MPI_File_write_at_all(other, 4L * at, &at, 1, MPI_INT, IGNORE));
+            EQUAL(counters_of(other).bytes_staged, 4 * (round + 1));
+            OK(round ? MPI_File_close(&other) : MPI_File_sync(other));
+        }
+        barrier();
+        OK(MPI_File_get_position_shared(file, &position));
+        EQUAL(position, 4 * (round + 1) * ranks);
+        barrier();
+    }
+    OK(MPI_File_close(&file));
+    check_sequence(path, 0, 5 * ranks);
+}
+
 static void sequential(void)
 {
     MPI_File file =
@@ -397,6 +420,7 @@ static void sync_barrier_sync(void)
 const struct test_case CALL_CASES[] = {CASE(bad_arguments),
                                        CASE(amodes),
                                        CASE(sequential),
+                                       CASE(shared_pointer_beside_another_handle),
                                        CASE(absolute_addresses_and_handles),
                                        CASE(hints),
                                        CASE(direct_io_follows_the_layout),

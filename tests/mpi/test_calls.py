@@ -6,7 +6,8 @@ from support.harness import COUNT, sequence
 CASES = """empty_view offset_past_2_gib seek_to_staged_end short_read sizes external32 never_closed
     read_in_the_gap_before_staged_data sieve_in_the_gap_before_staged_data
     bad_arguments amodes absolute_addresses_and_handles hints
-    direct_io_follows_the_layout posix_calls threads closed_inside_finalize sequential"""
+    direct_io_follows_the_layout posix_calls threads closed_inside_finalize sequential
+    shared_pointer_beside_another_handle"""
 
 
 @pytest.mark.parametrize("name", CASES.split())

@@ -14,6 +14,7 @@ from support.harness import SOURCE
         ("burst", ["model", "shared/out.dat", 6, 250, "may-pass"]),
         ("safe", ["cases", "direct_io_follows_the_layout", "shared/out.dat"]),
         ("burst", ["cases", "nothing_changes_after_a_burst_close", "shared/out.dat"]),
+        ("safe", ["cases", "shared_pointer_beside_another_handle", "shared/out.dat"]),
         ("safe", ["cases", "recall_while_asleep", "shared/out.dat"]),
     ],
 )
