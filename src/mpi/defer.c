@@ -120,16 +120,28 @@ static int give_view(struct bbv_file *file, MPI_File handle)
     return code;
 }
 
+/* A twin that was opened since may have moved the shared pointer, which setting the view resets. */
+static int give_view_together(struct bbv_file *file)
+{
+    MPI_Offset position = 0;
+    bbv_team_error(&file->team, 0);
+    if (!file->team.rank && file->twins)
+        PMPI_File_get_position_shared(file->handle, &position);
+    int64_t shared = position;
+    BBV_AGREE(&file->team, &shared);
+    int code = give_view(file, file->handle);
+    if (code)
+        return code;
+    bbv_defer_note(file, MPI_DATATYPE_NULL);
+    return shared ? bbv_pmpi.File_seek_shared(file->handle, shared, MPI_SEEK_SET) : MPI_SUCCESS;
+}
+
 int bbv_defer_resolve(struct bbv_file *file, enum bbv_scope scope)
 {
     if (file->keeper == MPI_DATATYPE_NULL)
         return 0;
-    if (scope == BBV_TOGETHER || file->team.size == 1) {
-        int code = give_view(file, file->handle);
-        if (!code)
-            bbv_defer_note(file, MPI_DATATYPE_NULL);
-        return code;
-    }
+    if (scope == BBV_TOGETHER || file->team.size == 1)
+        return give_view_together(file);
     if (file->viewer != MPI_FILE_NULL)
         return 0;
     int result = file->second_handle == MPI_FILE_NULL ? open_second_handle(file) : 0;

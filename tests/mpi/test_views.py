@@ -2,9 +2,8 @@
 
 import pytest
 
-CASES = (
-    "staged read of_a_file_that_moves got_and_set_again and_bad_arguments and_the_shared_pointer"
-)
+CASES = """staged read of_a_file_that_moves got_and_set_again and_bad_arguments
+    and_the_shared_pointer beside_another_handle"""
 
 
 @pytest.mark.parametrize("name", CASES.split())

@@ -167,8 +167,23 @@ static void large_view_and_the_shared_pointer(void)
     OK(MPI_File_close(&file));
 }
 
+static void large_view_beside_another_handle(void)
+{
+    MPI_File file = open_new();
+    deal_from(file, 0);
+    MPI_File other = open_new();
+    OK(MPI_File_seek_shared(other, 400, MPI_SEEK_SET));
+    read_alone_then_together(file);
+    MPI_Offset position;
+    OK(MPI_File_get_position_shared(other, &position));
+    EQUAL(position, 400);
+    OK(MPI_File_close(&other));
+    finish(file, path, 20);
+}
+
 const struct test_case VIEW_CASES[] = {CASE(large_view_staged),
                                        CASE(large_view_read),
+                                       CASE(large_view_beside_another_handle),
                                        CASE(large_view_of_a_file_that_moves),
                                        CASE(large_view_got_and_set_again),
                                        CASE(large_view_and_bad_arguments),
