@@ -147,7 +147,7 @@ def overheads(runner: Runner) -> None:
     runner = replace(runner, shape=[], repeats=4 * runner.repeats + 1, budget=12)
     opens = measure(runner, [NATIVE, DEFAULT], "reopened")
     reads = measure(runner, [NATIVE, DEFAULT], "reading", "scale=8")
-    first = measure(runner, [NATIVE, DEFAULT], "records", "scale=0.0005")
+    first = measure(runner, [NATIVE, DEFAULT], "records", "scale=0.0002")
     (writes,) = measure(runner, [DEFAULT], "records-independent", f"stretch={1024.5 / 744}")
     per_write = [1e6 * (f["before_close"] - f["opening"]) / f["calls"] for f in writes]
     table(
@@ -155,7 +155,7 @@ def overheads(runner: Runner) -> None:
         ["", *columns(runner, "Native", "Default")],
         [
             ["open and close, ms", *(time / 50 for time in milliseconds(opens))],
-            ["a process's first file, of 6 KB, ms", *milliseconds(first)],
+            ["a process's first file, of one small write a rank, ms", *milliseconds(first)],
             ["reading 128 MiB in 4 KiB calls, ms", *milliseconds(reads)],
             ["a staged 1 KiB write, with its copy, us", *("" for _ in writes), *per_write],
         ],
