@@ -10,7 +10,8 @@ from support.harness import COUNT, SOURCE, sequence
 
 # These neither touch data nor depend on what is staged.
 HARMLESS = """c2f f2c call_errhandler create_errhandler get_errhandler set_errhandler get_amode
-    get_atomicity get_group get_position_shared get_type_extent get_type_extent_c set_info toint fromint"""
+    get_atomicity get_group get_position_shared get_type_extent get_type_extent_c set_info toint
+    fromint"""
 
 
 def output(*command):
