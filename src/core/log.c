@@ -131,12 +131,10 @@ static int extend(struct bbv_log *log, int64_t end)
         !bbv_staging_charge(log->ledger->staging, end - reserved, log->capacity))
         return -ENOSPC;
     set_reserved(log, end);
-    int error;
-    while ((error = posix_fallocate(log->fd, reserved, end - reserved)) == EINTR)
-        continue;
+    int error = bbv_fallocate(log->fd, (struct bbv_span){reserved, end});
     if (error)
         trim(log, reserved);
-    return error == EDQUOT ? -ENOSPC : -error;
+    return error == -EDQUOT ? -ENOSPC : error;
 }
 
 static int reserve(struct bbv_log *log, int64_t end)

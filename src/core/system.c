@@ -23,6 +23,14 @@ int bbv_write_fully(int fd, const void *data, int64_t bytes, int64_t offset)
     return 0;
 }
 
+int bbv_fallocate(int fd, struct bbv_span span)
+{
+    int error;
+    while ((error = posix_fallocate(fd, span.lo, span.hi - span.lo)) == EINTR)
+        continue;
+    return -error;
+}
+
 static struct flock describe_lock(short type, struct bbv_span span)
 {
     return (struct flock){

@@ -7,6 +7,7 @@
 #include <limits.h>
 
 int bbv_write_fully(int fd, const void *data, int64_t bytes, int64_t offset);
+int bbv_fallocate(int fd, struct bbv_span span);
 
 /* Sets an open-file-description lock (F_RDLCK, F_WRLCK, F_UNLCK); -EAGAIN if it would wait. */
 int bbv_lock(int fd, short type, struct bbv_span span, bool wait);

@@ -1,10 +1,10 @@
 #include "mpi/defer.h"
 
 #include "core/system.h"
+#include "mpi/destination.h"
 #include "mpi/view.h"
 
 #include <string.h>
-#include <sys/stat.h>
 
 /* MPI takes a millisecond or more for this many. */
 #define MANY_RUNS 32768
@@ -79,9 +79,8 @@ static int open_second_handle(struct bbv_file *file)
     regretted = true;
     /* Lustre's drivers want the file's own name, if it still has one. */
     char path[PATH_MAX];
-    struct stat status;
-    if (bbv_path_of(file->fd, path) || strchr(path, ':') || stat(path, &status) ||
-        status.st_dev != file->identity.device || status.st_ino != file->identity.inode)
+    if (bbv_path_of(file->fd, path) || strchr(path, ':') ||
+        !bbv_name_leads_to(path, file->identity))
         bbv_link_of(file->fd, path);
     /* On MPI_COMM_SELF itself, Open MPI would reset the shared pointer of another handle there. */
     MPI_Comm alone;

@@ -38,14 +38,18 @@ static bool spelled_as(const char *path, const char *name)
            !strcmp(path + length + 1, strncmp(name, "./", 2) ? name : name + 2);
 }
 
+bool bbv_name_leads_to(const char *name, struct bbv_identity identity)
+{
+    struct stat status;
+    return !stat(name, &status) && status.st_dev == identity.device &&
+           status.st_ino == identity.inode;
+}
+
 /* Comparing the spelling first saves a trip to the file server. */
 static bool named(const struct bbv_destination *destination, const char *name, bool by_spelling)
 {
-    struct stat status;
-    if (!name || by_spelling)
-        return name && spelled_as(destination->path, name);
-    return !stat(name, &status) && status.st_dev == destination->identity.device &&
-           status.st_ino == destination->identity.inode;
+    return name && (by_spelling ? spelled_as(destination->path, name)
+                                : bbv_name_leads_to(name, destination->identity));
 }
 
 static int examine(struct bbv_destination *destination, int fd, bool writes)

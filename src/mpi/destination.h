@@ -26,6 +26,9 @@ struct bbv_free_descriptors bbv_free_descriptors(void);
 int bbv_destination_find(struct bbv_destination *destination, const char *name, bool writes,
                          const struct bbv_free_descriptors *before);
 
+/* Whether a name leads to that file now. */
+bool bbv_name_leads_to(const char *name, struct bbv_identity identity);
+
 /* What is left of a name without its file system prefix; NULL if it cannot have one. */
 const char *bbv_unprefixed(const char *name);
 

@@ -146,10 +146,8 @@ static bool preallocates_itself(struct bbv_file *file, MPI_Offset size)
 
 static int allocate(struct bbv_file *file, MPI_Offset size)
 {
-    int error = 0;
-    while (!file->team.rank && (error = posix_fallocate(file->fd, 0, size)) == EINTR)
-        continue;
-    return bbv_team_error(&file->team, -error);
+    int error = file->team.rank ? 0 : bbv_fallocate(file->fd, (struct bbv_span){0, size});
+    return bbv_team_error(&file->team, error);
 }
 
 static int resize_managed(struct bbv_file *file, MPI_Offset size, bool preallocate,
