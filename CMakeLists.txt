@@ -37,12 +37,14 @@ target_compile_definitions(bbview_flags INTERFACE BBV_VERSION="${PROJECT_VERSION
   BBV_BIN_FROM_LIB="${bin_from_lib}" BBV_LIB_FROM_BIN="${lib_from_bin}")
 target_link_libraries(bbview_flags INTERFACE Threads::Threads)
 
-foreach(part core mpi cli)
-  file(GLOB_RECURSE ${part}_sources CONFIGURE_DEPENDS "src/${part}/*.c")
+foreach(room base layout store land order recovery agent mpi cli)
+  file(GLOB ${room}_sources CONFIGURE_DEPENDS "src/${room}/*.c")
 endforeach()
+set(core_sources ${base_sources} ${layout_sources} ${store_sources} ${land_sources}
+  ${order_sources} ${recovery_sources} ${agent_sources})
 file(GLOB wrapper_sources CONFIGURE_DEPENDS wrappers/*.c)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-  set_source_files_properties(src/core/checksum_avx2.c PROPERTIES COMPILE_OPTIONS -mavx2)
+  set_source_files_properties(src/store/checksum_avx2.c PROPERTIES COMPILE_OPTIONS -mavx2)
 endif()
 
 add_library(bbview_core STATIC ${core_sources})

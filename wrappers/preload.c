@@ -2,7 +2,7 @@
  * program of another MPI is saved from it. Any other process is left alone. */
 #include "wrap.h"
 
-#include "core/settings.h"
+#include "base/settings.h"
 
 #include <dlfcn.h>
 #include <limits.h>

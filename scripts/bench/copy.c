@@ -1,6 +1,6 @@
 /* bbview-copy-bench: the gather and scatter loops against memcpy, in GB/s, as JSON lines.
  * The runs fill half of a buffer that stays in the cache, as a replay window does. */
-#include "core/copy.h"
+#include "layout/copy.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* `bbview agent DIR SOCKET`: how the library starts an agent. It is not for people. */
+#include "agent/protocol.h"
+#include "agent/server.h"
 #include "cli/cli.h"
-#include "core/agent/protocol.h"
-#include "core/agent/server.h"
 
 #include <dirent.h>
 #include <fcntl.h>

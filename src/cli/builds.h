@@ -2,7 +2,7 @@
 #ifndef BBV_CLI_BUILDS_H
 #define BBV_CLI_BUILDS_H
 
-#include "core/base.h"
+#include "base/base.h"
 
 #include <limits.h>
 

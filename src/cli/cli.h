@@ -2,8 +2,8 @@
 #ifndef BBV_CLI_H
 #define BBV_CLI_H
 
-#include "core/ledger.h"
-#include "core/settings.h"
+#include "base/settings.h"
+#include "store/ledger.h"
 
 #include <getopt.h>
 

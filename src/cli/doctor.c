@@ -1,11 +1,11 @@
 /* Tries out what the library depends on, and ends with advice. */
+#include "agent/client.h"
+#include "agent/peers.h"
+#include "agent/recall.h"
+#include "base/system.h"
 #include "cli/builds.h"
 #include "cli/cli.h"
-#include "core/agent/client.h"
-#include "core/peers.h"
-#include "core/recall.h"
-#include "core/recover.h"
-#include "core/system.h"
+#include "recovery/recover.h"
 
 #include <arpa/inet.h>
 #include <fcntl.h>

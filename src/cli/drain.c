@@ -1,9 +1,9 @@
 /* `bbview drain` and `bbview wait`, which differ in who does the landing. */
+#include "agent/server.h"
+#include "base/system.h"
 #include "cli/cli.h"
-#include "core/agent/server.h"
-#include "core/marker.h"
-#include "core/recover.h"
-#include "core/system.h"
+#include "recovery/marker.h"
+#include "recovery/recover.h"
 
 #include <fcntl.h>
 #include <signal.h>

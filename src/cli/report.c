@@ -1,7 +1,7 @@
 /* Reads report lines back, and sums them for each file. */
+#include "base/system.h"
+#include "base/tally.h"
 #include "cli/cli.h"
-#include "core/system.h"
-#include "core/tally.h"
 
 #include <search.h>
 #include <stdlib.h>

@@ -1,10 +1,10 @@
 #include "mpi/close.h"
 
-#include "core/marker.h"
-#include "core/peers.h"
-#include "core/recover.h"
+#include "agent/peers.h"
 #include "mpi/defer.h"
 #include "mpi/replay.h"
+#include "recovery/marker.h"
+#include "recovery/recover.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

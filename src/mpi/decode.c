@@ -1,7 +1,7 @@
 #include "mpi/decode.h"
 
-#include "core/build.h"
-#include "core/system.h"
+#include "base/system.h"
+#include "layout/build.h"
 
 #include <assert.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #ifndef BBV_DECODE_H
 #define BBV_DECODE_H
 
-#include "core/layout.h"
+#include "layout/layout.h"
 
 #include <mpi.h>
 #include <stdatomic.h>

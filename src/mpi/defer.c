@@ -1,6 +1,6 @@
 #include "mpi/defer.h"
 
-#include "core/system.h"
+#include "base/system.h"
 #include "mpi/destination.h"
 #include "mpi/view.h"
 

@@ -1,6 +1,6 @@
 #include "mpi/destination.h"
 
-#include "core/system.h"
+#include "base/system.h"
 
 #include <fcntl.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 #ifndef BBV_DESTINATION_H
 #define BBV_DESTINATION_H
 
-#include "core/ledger.h"
+#include "store/ledger.h"
 
 #define BBV_WATCHED_DESCRIPTORS 32
 

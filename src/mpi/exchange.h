@@ -6,8 +6,8 @@
 #ifndef BBV_EXCHANGE_H
 #define BBV_EXCHANGE_H
 
-#include "core/merge.h"
-#include "core/window.h"
+#include "land/merge.h"
+#include "land/window.h"
 #include "mpi/team.h"
 
 struct bbv_exchange {

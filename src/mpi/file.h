@@ -5,13 +5,13 @@
 #ifndef BBV_FILE_H
 #define BBV_FILE_H
 
-#include "core/log.h"
-#include "core/policy.h"
-#include "core/probe.h"
+#include "layout/probe.h"
 #include "mpi/decode.h"
 #include "mpi/entry.h"
 #include "mpi/process.h"
 #include "mpi/team.h"
+#include "order/policy.h"
+#include "store/log.h"
 
 struct bbv_view {
     enum bbv_reason problem; /* BBV_STAGED if the rest is good */

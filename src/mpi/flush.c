@@ -1,13 +1,13 @@
 /* The calls whose meaning depends on what has landed: sync, the size, and atomic mode. */
 #include "mpi/flush.h"
 
+#include "agent/settle.h"
+#include "base/system.h"
 #include "bbview.h"
-#include "core/marker.h"
-#include "core/recover.h"
-#include "core/settle.h"
-#include "core/system.h"
 #include "mpi/defer.h"
 #include "mpi/replay.h"
+#include "recovery/marker.h"
+#include "recovery/recover.h"
 
 int bbv_settle_alone(struct bbv_file *file, struct bbv_span span, enum bbv_cause cause, short lock)
 {

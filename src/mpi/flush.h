@@ -2,7 +2,7 @@
 #ifndef BBV_FLUSH_H
 #define BBV_FLUSH_H
 
-#include "core/settle.h"
+#include "agent/settle.h"
 #include "mpi/file.h"
 
 /* One rank settles a span, for a read if that is the cause; see bbv_settle() for `lock`. */

@@ -2,7 +2,7 @@
 #ifndef BBV_HINTS_H
 #define BBV_HINTS_H
 
-#include "core/settings.h"
+#include "base/settings.h"
 
 #include <mpi.h>
 

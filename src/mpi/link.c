@@ -1,7 +1,7 @@
 #include "mpi/link.h"
 
-#include "core/peers.h"
-#include "core/recall.h"
+#include "agent/peers.h"
+#include "agent/recall.h"
 
 #include <stdlib.h>
 #include <string.h>

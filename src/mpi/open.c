@@ -1,14 +1,14 @@
 /* Opening a file: the ranks choose, as one, whether and how to stage it. */
-#include "core/marker.h"
-#include "core/peers.h"
-#include "core/recover.h"
-#include "core/settle.h"
+#include "agent/peers.h"
+#include "agent/settle.h"
 #include "mpi/close.h"
 #include "mpi/destination.h"
 #include "mpi/entry.h"
 #include "mpi/hints.h"
 #include "mpi/view.h"
 #include "mpi/write.h"
+#include "recovery/marker.h"
+#include "recovery/recover.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,10 +1,10 @@
 #include "mpi/pass.h"
 
-#include "core/marker.h"
-#include "core/settle.h"
+#include "agent/settle.h"
 #include "mpi/defer.h"
 #include "mpi/flush.h"
 #include "mpi/view.h"
+#include "recovery/marker.h"
 
 #define SHORT_WRITE (16 * BBV_KIB)
 

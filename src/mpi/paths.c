@@ -1,8 +1,8 @@
 /* Calls that name a file rather than hold it: MPI_File_delete and the process's own POSIX calls. */
-#include "core/marker.h"
 #include "mpi/destination.h"
 #include "mpi/entry.h"
 #include "mpi/file.h"
+#include "recovery/marker.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

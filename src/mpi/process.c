@@ -1,8 +1,8 @@
 #include "mpi/process.h"
 
-#include "core/log.h"
-#include "core/recover.h"
-#include "core/settle.h"
+#include "agent/settle.h"
+#include "recovery/recover.h"
+#include "store/log.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>

@@ -3,8 +3,8 @@
 #ifndef BBV_PROCESS_H
 #define BBV_PROCESS_H
 
-#include "core/agent/client.h"
-#include "core/settings.h"
+#include "agent/client.h"
+#include "base/settings.h"
 
 /* A staging directory in use. A process has one, unless it changes BBVIEW_DIR as it runs. */
 struct bbv_area {

@@ -1,14 +1,14 @@
 #include "mpi/replay.h"
 
-#include "core/marker.h"
-#include "core/peers.h"
-#include "core/recover.h"
-#include "core/settle.h"
-#include "core/system.h"
+#include "agent/peers.h"
+#include "agent/settle.h"
+#include "base/system.h"
 #include "mpi/destination.h"
 #include "mpi/exchange.h"
 #include "mpi/hints.h"
 #include "mpi/write.h"
+#include "recovery/marker.h"
+#include "recovery/recover.h"
 
 #include <fcntl.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "mpi/team.h"
 
-#include "core/system.h"
+#include "base/system.h"
 
 #include <pthread.h>
 #include <sched.h>

@@ -6,7 +6,7 @@
 #ifndef BBV_TEAM_H
 #define BBV_TEAM_H
 
-#include "core/base.h"
+#include "base/base.h"
 
 #include <mpi.h>
 

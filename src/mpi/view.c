@@ -1,6 +1,6 @@
 #include "mpi/view.h"
 
-#include "core/settle.h"
+#include "agent/settle.h"
 #include "mpi/defer.h"
 #include "mpi/flush.h"
 

@@ -1,6 +1,6 @@
 #include "mpi/write.h"
 
-#include "core/peers.h"
+#include "agent/peers.h"
 #include "mpi/flush.h"
 #include "mpi/link.h"
 #include "mpi/pass.h"

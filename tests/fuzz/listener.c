@@ -1,11 +1,11 @@
 /* Fuzzes a running agent through its recall port, on loopback. Only the one right request may get
  * an answer, and the agent must still give that afterwards. */
-#include "core/agent/client.h"
-#include "core/agent/server.h"
-#include "core/peers.h"
-#include "core/recall.h"
-#include "core/recover.h"
+#include "agent/client.h"
+#include "agent/peers.h"
+#include "agent/recall.h"
+#include "agent/server.h"
 #include "fuzz.h"
+#include "recovery/recover.h"
 
 #include <fcntl.h>
 #include <sys/socket.h>

@@ -2,11 +2,11 @@
  *
  * The input first builds sound files and then damages them. It may have the checksums made good
  * again, or nothing behind them would ever be reached. */
-#include "core/build.h"
-#include "core/land.h"
-#include "core/log.h"
-#include "core/system.h"
+#include "base/system.h"
 #include "fuzz.h"
+#include "land/land.h"
+#include "layout/build.h"
+#include "store/log.h"
 
 #include <fcntl.h>
 #include <unistd.h>

@@ -1,6 +1,6 @@
 /* Random nested datatypes: decode, clip, gather and scatter agree with MPI_Pack and MPI_Unpack. */
 #include "mpi/decode.h"
-#include "core/copy.h"
+#include "layout/copy.h"
 #include "support/check.h"
 #include "support/random.h"
 

@@ -1,0 +1,159 @@
+#include "base/tally.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+const struct bbv_label bbv_reasons[BBV_REASON_COUNT] = {
+    [BBV_STAGED] = {"staged", NULL},
+    [BBV_FAST_DESTINATION] = {"fast_destination",
+                              "the destination is a local disk and as fast as staging; "
+                              "BBVIEW_STAGE=always stages all the same"},
+    [BBV_LONG_RUNS] = {"long_runs",
+                       "these writes already run at the destination's full speed; on a "
+                       "shared file system BBVIEW_MODE=burst hides them"},
+    [BBV_FREQUENT_FLUSHES] = {"frequent_flushes",
+                              "too little is written between syncs, reads and closes to gain from "
+                              "merging; do those less often"},
+    [BBV_GAPS] = {"gaps", "the writes leave gaps that no rank fills; write whole records"},
+    [BBV_INDEPENDENT_ACROSS_NODES] = {"independent_across_nodes",
+                                      "write collectively, or set BBVIEW_CONSISTENCY=mpi if the "
+                                      "program keeps MPI's sync-barrier-sync rule"},
+    [BBV_NONBLOCKING_ACROSS_NODES] = {"nonblocking_across_nodes",
+                                      "use blocking collective writes; staged ones return quickly"},
+    [BBV_SHARED_POINTER] = {"shared_pointer", "use ordered writes or explicit offsets"},
+    [BBV_OTHER_GROUP] = {"other_group", "close the file on one communicator before opening it on "
+                                        "another that spans nodes"},
+    [BBV_THREADS] = {"threads", NULL},
+    [BBV_CAPACITY] = {"capacity", "raise BBVIEW_CAPACITY or give BBVIEW_DIR more room"},
+    [BBV_STAGING_ERROR] = {"staging_error", "check BBVIEW_DIR with `bbview doctor`"},
+    [BBV_DATATYPE] = {"datatype", "a datatype is too deep or large, or a view does not ascend"},
+    [BBV_DEVICE_MEMORY] = {"device_memory", "copy the data to host memory before writing it"},
+    [BBV_DATA_REPRESENTATION] = {"data_representation", "use the \"native\" representation"},
+    [BBV_ATOMIC] = {"atomic", "leave atomic mode off"},
+    [BBV_SEQUENTIAL] = {"sequential", "open without MPI_MODE_SEQUENTIAL"},
+    [BBV_NO_AGENT] = {"no_agent", "run `bbview doctor`; across nodes, set BBVIEW_INTERFACE"},
+    [BBV_RESOURCES] = {"resources", "memory, descriptors or communicators ran short"},
+    [BBV_STAGING_DIRECTORY] = {"staging_directory", "set BBVIEW_DIR to a node-local directory"},
+    [BBV_NO_POSIX_PATH] = {"no_posix_path", NULL},
+    [BBV_EXCLUDED] = {"excluded", "see BBVIEW_INCLUDE and BBVIEW_EXCLUDE"},
+    [BBV_OFF] = {"off", "set BBVIEW_MODE=safe"},
+    [BBV_BAD_ARGUMENT] = {"bad_argument", NULL},
+};
+
+const struct bbv_label bbv_causes[BBV_CAUSE_COUNT] = {
+    [BBV_BY_CLOSE] = {"close", "with BBVIEW_MODE=burst, close does not wait for the destination"},
+    [BBV_BY_SYNC] = {"sync", "sync less often, or use BBVIEW_MODE=burst"},
+    [BBV_BY_READ] = {"read", "read back less of what was just written"},
+    [BBV_BY_PASSED_WRITE] = {"passed_write", NULL},
+    [BBV_BY_OVERLAP] = {"overlap", "nodes rewrite each other's ranges; turn fill values off"},
+    [BBV_BY_RESIZE] = {"resize", NULL},
+    [BBV_BY_OPEN] = {"open", NULL},
+    [BBV_BY_POSIX] = {"posix", "the program also reaches the open file through POSIX calls"},
+    [BBV_BY_CAPACITY] = {"capacity", "raise BBVIEW_CAPACITY or give BBVIEW_DIR more room"},
+    [BBV_BY_AGE] = {"age", NULL},
+    [BBV_BY_REQUEST] = {"request", NULL},
+};
+
+int64_t bbv_tally_flushes(const struct bbv_tally *tally)
+{
+    int64_t flushes = 0;
+    for (size_t i = 0; i < BBV_CAUSE_COUNT; i++)
+        flushes += tally->causes[i];
+    return flushes;
+}
+
+/* Prints the counts that are not zero, each by a format that takes a name and a number. */
+static void put_counts(FILE *out, const char *quote, const struct bbv_label *labels,
+                       const int64_t *counts, size_t count)
+{
+    const char *separator = "";
+    for (size_t i = 0; i < count; i++)
+        if (counts[i]) {
+            fprintf(out, "%s%s%s%s: %" PRId64, separator, quote, labels[i].name, quote, counts[i]);
+            separator = ", ";
+        }
+    if (!*separator && !*quote)
+        fputs("none", out);
+}
+
+void bbv_report_json(FILE *out, const struct bbv_report *report)
+{
+    const struct bbv_tally *tally = &report->tally;
+    fputs("{\"path\": ", out);
+    bbv_put_json(out, report->path);
+    fprintf(out,
+            ", \"mode\": \"%s\", \"ranks\": %" PRId64 ", \"nodes\": %" PRId64
+            ", \"bytes_staged\": %" PRId64 ", \"bytes_direct\": %" PRId64
+            ", \"bytes_passed\": %" PRId64 ", \"flushes\": %" PRId64 ", \"write_backs\": %" PRId64
+            ", \"messages\": %" PRId64
+            ", \"seconds_blocked\": %s, \"seconds_hidden\": %s, \"reasons\": {",
+            report->mode, report->ranks, report->nodes, tally->bytes_staged, tally->bytes_direct,
+            tally->bytes_passed, bbv_tally_flushes(tally), tally->write_backs, tally->messages,
+            bbv_seconds_text(tally->blocked).text, bbv_seconds_text(tally->hidden).text);
+    put_counts(out, "\"", bbv_reasons, tally->reasons, BBV_REASON_COUNT);
+    fputs("}, \"flush_causes\": {", out);
+    put_counts(out, "\"", bbv_causes, tally->causes, BBV_CAUSE_COUNT);
+    fputs("}}\n", out);
+}
+
+static void put_advice(FILE *out, const struct bbv_label *labels, const int64_t *counts,
+                       size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (counts[i] && labels[i].advice)
+            fprintf(out, "  advice       %s: %s\n", labels[i].name, labels[i].advice);
+}
+
+void bbv_report_table(FILE *out, const struct bbv_report *report)
+{
+    const struct bbv_tally *tally = &report->tally;
+    bbv_put_plain(out, report->path);
+    fputs(" (", out);
+    bbv_put_plain(out, report->mode);
+    fprintf(out, " mode, %" PRId64 " rank%s on %" PRId64 " node%s)\n", report->ranks,
+            report->ranks == 1 ? "" : "s", report->nodes, report->nodes == 1 ? "" : "s");
+    fprintf(out, "  staged       %s (%s with O_DIRECT)\n  passed       %s\n",
+            bbv_size_text(tally->bytes_staged).text, bbv_size_text(tally->bytes_direct).text,
+            bbv_size_text(tally->bytes_passed).text);
+    fprintf(out, "  blocked      %s s\n  hidden       %s s\n  flushed by   ",
+            bbv_seconds_text(tally->blocked).text, bbv_seconds_text(tally->hidden).text);
+    put_counts(out, "", bbv_causes, tally->causes, BBV_CAUSE_COUNT);
+    fputs("\n  passed for   ", out);
+    put_counts(out, "", bbv_reasons, tally->reasons, BBV_REASON_COUNT);
+    fputc('\n', out);
+    put_advice(out, bbv_reasons, tally->reasons, BBV_REASON_COUNT);
+    put_advice(out, bbv_causes, tally->causes, BBV_CAUSE_COUNT);
+}
+
+/* One write, so that the lines of several jobs do not mix. */
+static int write_at_once(int fd, const char *prefix, const struct bbv_report *report,
+                         void (*put)(FILE *, const struct bbv_report *))
+{
+    char *text = NULL;
+    size_t length = 0;
+    FILE *out = open_memstream(&text, &length);
+    if (!out)
+        return bbv_errno();
+    fputs(prefix, out);
+    put(out, report);
+    int error = fclose(out) || write(fd, text, length) != (ssize_t)length ? bbv_errno() : 0;
+    free(text);
+    return error;
+}
+
+void bbv_report_publish(const struct bbv_report *report, const char *file, bool table)
+{
+    if (table)
+        write_at_once(STDERR_FILENO, "libbbview: ", report, bbv_report_table);
+    if (!file)
+        return;
+    int fd = open(file, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+    int error = fd < 0 ? bbv_errno() : write_at_once(fd, "", report, bbv_report_json);
+    if (fd >= 0)
+        close(fd);
+    if (error)
+        bbv_say(BBV_WARN, "cannot write BBVIEW_REPORT=%s: %s", file, strerror(-error));
+}

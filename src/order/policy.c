@@ -1,0 +1,142 @@
+#include "order/policy.h"
+
+#include <stdatomic.h>
+
+/* The requests that staging must merge to make up for the fixed cost of a flush. */
+#define ENOUGH_REQUESTS 16
+#define ENOUGH_LOCAL_REQUESTS 2048
+#define THIN_SPANS_BORNE 2
+
+/* A request to a file server costs about as much as moving this many bytes. */
+#define REQUEST_WORTH (64 * BBV_KIB)
+#define LEAST_LONG_RUN (512 * BBV_KIB)
+#define MOST_LONG_RUN (4 * BBV_MIB)
+
+/* Against a page cache staging wins outright on small calls and on the shortest runs. On other
+ * strided writes an MPI that gathers may be as fast, so some of them pass through and are timed. */
+#define SHORT_LOCAL_RUN INT64_C(64)
+#define LONG_LOCAL_RUN INT64_C(1536)
+#define TRIAL (5 * BBV_MILLISECOND)
+#define SLOW_NANOSECONDS_PER_BYTE 7
+
+#define USUAL_NANOSECONDS_PER_BYTE 2
+#define SHORTEST_PAUSE (10 * BBV_MILLISECOND)
+
+static _Atomic int64_t last_pause, last_thin_spans;
+
+void bbv_policy_start(struct bbv_policy *policy, struct bbv_setup setup)
+{
+    *policy = (struct bbv_policy){.setup = setup,
+                                  .pause = last_pause,
+                                  .thin_spans = setup.waits_at_close ? last_thin_spans : 0};
+}
+
+/* From here on the destination takes a run at full speed. */
+static int64_t long_run(const struct bbv_policy *policy)
+{
+    return bbv_min(bbv_max(policy->setup.stripe * 3 / 4, LEAST_LONG_RUN), MOST_LONG_RUN);
+}
+
+/* The requests that MPI would make of a write, counted so that they compare with a flush. */
+static int64_t requests_of(const struct bbv_policy *policy, int64_t bytes, int64_t runs)
+{
+    int64_t gathered = 1 + bytes / (policy->setup.local ? BBV_KIB : REQUEST_WORTH);
+    return policy->setup.gathers ? bbv_min(runs, gathered) : runs;
+}
+
+static int64_t enough_requests(const struct bbv_policy *policy)
+{
+    return policy->setup.local ? ENOUGH_LOCAL_REQUESTS : ENOUGH_REQUESTS;
+}
+
+static void note_pause(struct bbv_policy *policy, int64_t now)
+{
+    if (policy->last_write && now - policy->last_write >= SHORTEST_PAUSE) {
+        policy->pause = now - policy->last_write;
+        policy->paused = true;
+        policy->burst_bytes = 0;
+    }
+}
+
+/* Whether a pause like the last would land what has been written since. */
+static bool pause_hides(const struct bbv_policy *policy)
+{
+    double per_byte = policy->passed_bytes
+                          ? (double)policy->passed_time / (double)policy->passed_bytes
+                          : USUAL_NANOSECONDS_PER_BYTE;
+    return !policy->setup.local && policy->pause &&
+           (double)policy->pause >= per_byte * (double)policy->burst_bytes;
+}
+
+enum bbv_reason bbv_policy_judge(struct bbv_policy *policy, struct bbv_span span, int64_t bytes,
+                                 int64_t runs, int64_t now)
+{
+    if (policy->setup.always)
+        return BBV_STAGED;
+    int64_t run = bytes / runs;
+    /* No history changes this, and left out of it such writes cost later reads nothing. */
+    if (policy->setup.local && run >= LONG_LOCAL_RUN)
+        return BBV_LONG_RUNS;
+    note_pause(policy, now);
+    policy->burst_bytes += bytes;
+    policy->written = bbv_span_hull(policy->written, span);
+    policy->requests += requests_of(policy, bytes, runs);
+
+    if (pause_hides(policy))
+        return BBV_STAGED;
+    if (policy->setup.waits_at_close && run >= long_run(policy))
+        return BBV_LONG_RUNS;
+    if (policy->setup.local && policy->setup.waits_at_close && policy->setup.gathers && runs > 1 &&
+        run >= SHORT_LOCAL_RUN && !policy->slow)
+        return BBV_FAST_DESTINATION;
+    if (policy->thin_spans >= THIN_SPANS_BORNE && policy->requests < enough_requests(policy))
+        return BBV_FREQUENT_FLUSHES;
+    return BBV_STAGED;
+}
+
+bool bbv_policy_fears_gaps(const struct bbv_policy *policy, int64_t bytes, int64_t runs,
+                           int64_t reach, int64_t writers)
+{
+    if (policy->setup.always || bytes >= reach)
+        return false;
+    double extents = (double)runs * (1 - (double)bytes / (double)reach);
+    int64_t requests = writers + reach / (policy->setup.local ? LONG_LOCAL_RUN : REQUEST_WORTH);
+    return extents > (double)requests;
+}
+
+void bbv_policy_wrote(struct bbv_policy *policy, int64_t passed_bytes, int64_t began, int64_t now)
+{
+    policy->last_write = now;
+    if (!passed_bytes)
+        return;
+    policy->passed_bytes += passed_bytes;
+    policy->passed_time += now - began;
+    policy->slow = policy->passed_time > TRIAL &&
+                   policy->passed_time > SLOW_NANOSECONDS_PER_BYTE * policy->passed_bytes;
+    /* No page cache is this slow with long runs. */
+    if (policy->slow && passed_bytes >= REQUEST_WORTH && policy->passed_time > 40 * TRIAL)
+        policy->setup.local = false;
+}
+
+void bbv_policy_flush(struct bbv_policy *policy, struct bbv_span span)
+{
+    if (!bbv_spans_meet(policy->written, span))
+        return;
+    policy->thin_spans = policy->requests < enough_requests(policy) ? policy->thin_spans + 1 : 0;
+    if (!policy->paused)
+        policy->pause = 0;
+    policy->requests = policy->burst_bytes = policy->last_write = 0;
+    policy->written = BBV_NOTHING;
+    policy->paused = false;
+}
+
+void bbv_policy_close(struct bbv_policy *policy, int64_t now)
+{
+    if (policy->setup.always || (bbv_span_empty(policy->written) && !policy->thin_spans))
+        return;
+    note_pause(policy, now);
+    if (policy->setup.waits_at_close)
+        bbv_policy_flush(policy, BBV_EVERYTHING);
+    last_pause = policy->pause;
+    last_thin_spans = policy->thin_spans;
+}
