@@ -11,33 +11,53 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
+
+static inline bool watching(void)
+{
+    return atomic_load_explicit(&bbv_watching, memory_order_relaxed);
+}
 
 static inline bool settled(int directory, const char *path, enum bbv_intent intent)
 {
-    return !atomic_load_explicit(&bbv_watching, memory_order_relaxed) ||
-           bbv_settle_path(directory, path, intent);
-}
-
-static bool usable(int directory, const char *path)
-{
-    return settled(directory, path, BBV_USES);
+    return !watching() || bbv_settle_path(directory, path, intent);
 }
 
 static bool openable(int directory, const char *path, int flags)
 {
-    return flags & O_DIRECTORY ||
-           settled(directory, path, flags & O_TRUNC ? BBV_DESTROYS : BBV_USES);
+    return !(flags & O_TRUNC) || settled(directory, path, BBV_DESTROYS);
 }
 
+/* A stream that appends takes the file's size as it opens. */
 static bool stream_openable(const char *path, const char *mode)
 {
-    return openable(AT_FDCWD, path, mode[0] == 'w' ? O_TRUNC : 0);
+    return mode[0] == 'r' || settled(AT_FDCWD, path, mode[0] == 'w' ? BBV_DESTROYS : BBV_USES);
 }
 
 static bool movable(int from_directory, const char *from, int to_directory, const char *to)
 {
     return settled(from_directory, from, BBV_MOVES) && settled(to_directory, to, BBV_UNLINKS);
+}
+
+static int opened(int fd)
+{
+    if (fd < 0 || !watching() || bbv_settle_descriptor(fd))
+        return fd;
+    int error = errno;
+    close(fd);
+    errno = error;
+    return -1;
+}
+
+static FILE *stream_opened(FILE *stream)
+{
+    if (!stream || !watching() || bbv_settle_descriptor(fileno(stream)))
+        return stream;
+    int error = errno;
+    fclose(stream);
+    errno = error;
+    return NULL;
 }
 
 static void *find(_Atomic(void *) *known, const char *name)
@@ -48,14 +68,18 @@ static void *find(_Atomic(void *) *known, const char *name)
     return function;
 }
 
-/* Defines a call that goes on to libc's if `condition` lets it, and otherwise gives `failure`. */
-#define WRAP(Result, failure, name, parameters, arguments, condition)                              \
+#define NEXT(name) ((__typeof__(name) *)find(&next, #name))
+
+/* Defines a call that goes on to libc's if `condition` lets it, and otherwise gives `failure`.
+ * libc's result goes through the function `after`, if one is named. */
+#define WRAP_AFTER(after, Result, failure, name, parameters, arguments, condition)                 \
     BBV_EXPORT Result name parameters;                                                             \
     Result name parameters                                                                         \
     {                                                                                              \
         static _Atomic(void *) next;                                                               \
-        return (condition) ? ((__typeof__(name) *)find(&next, #name))arguments : (failure);        \
+        return (condition) ? after(NEXT(name) arguments) : (failure);                              \
     }
+#define WRAP(...) WRAP_AFTER(, __VA_ARGS__)
 
 /* The same for the two calls whose last argument is there only when they create a file. */
 #define WRAP_OPEN(name, parameters, arguments, directory)                                          \
@@ -67,25 +91,39 @@ static void *find(_Atomic(void *) *known, const char *name)
         mode_t mode =                                                                              \
             flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(rest, mode_t) : 0;        \
         va_end(rest);                                                                              \
-        return openable(directory, path, flags)                                                    \
-                   ? ((__typeof__(name) *)find(&next, #name))arguments                             \
-                   : -1;                                                                           \
+        return openable(directory, path, flags) ? opened(NEXT(name) arguments) : -1;               \
     }
+
+/* A stat call is made first, since its answer says whether the file is one of ours. */
+#define WRAP_LOOK(name, parameters, arguments, directory, ...)                                     \
+    BBV_EXPORT int name parameters;                                                                \
+    int name parameters                                                                            \
+    {                                                                                              \
+        static _Atomic(void *) next;                                                               \
+        int result = NEXT(name) arguments;                                                         \
+        if (!result && watching())                                                                 \
+            result = bbv_settle_sighting(directory, path, &(struct bbv_sighting){__VA_ARGS__});    \
+        return result > 0 ? NEXT(name) arguments : result;                                         \
+    }
+#define WRAP_STAT_LOOK(...)                                                                        \
+    WRAP_LOOK(__VA_ARGS__, status->st_dev, status->st_ino, status->st_mode, status->st_uid,        \
+              bbv_nanoseconds(status->st_ctim))
 
 #define WRAP_BOTH_SIZES(bits)                                                                      \
     WRAP_OPEN(open##bits, (const char *path, int flags, ...), (path, flags, mode), AT_FDCWD)       \
     WRAP_OPEN(openat##bits, (int at, const char *path, int flags, ...), (at, path, flags, mode),   \
               at)                                                                                  \
-    WRAP(int, -1, __open##bits##_2, (const char *path, int flags), (path, flags),                  \
-         openable(AT_FDCWD, path, flags))                                                          \
-    WRAP(int, -1, __openat##bits##_2, (int at, const char *path, int flags), (at, path, flags),    \
-         openable(at, path, flags))                                                                \
-    WRAP(int, -1, creat##bits, (const char *path, mode_t mode), (path, mode),                      \
-         openable(AT_FDCWD, path, O_TRUNC))                                                        \
-    WRAP(FILE *, NULL, fopen##bits, (const char *path, const char *mode), (path, mode),            \
-         stream_openable(path, mode))                                                              \
-    WRAP(FILE *, NULL, freopen##bits, (const char *path, const char *mode, FILE *stream),          \
-         (path, mode, stream), stream_openable(path, mode))                                        \
+    WRAP_AFTER(opened, int, -1, __open##bits##_2, (const char *path, int flags), (path, flags),    \
+               openable(AT_FDCWD, path, flags))                                                    \
+    WRAP_AFTER(opened, int, -1, __openat##bits##_2, (int at, const char *path, int flags),         \
+               (at, path, flags), openable(at, path, flags))                                       \
+    WRAP_AFTER(opened, int, -1, creat##bits, (const char *path, mode_t mode), (path, mode),        \
+               openable(AT_FDCWD, path, O_TRUNC))                                                  \
+    WRAP_AFTER(stream_opened, FILE *, NULL, fopen##bits, (const char *path, const char *mode),     \
+               (path, mode), stream_openable(path, mode))                                          \
+    WRAP_AFTER(stream_opened, FILE *, NULL, freopen##bits,                                         \
+               (const char *path, const char *mode, FILE *stream), (path, mode, stream),           \
+               stream_openable(path, mode))                                                        \
     WRAP(int, -1, truncate##bits, (const char *path, off##bits##_t size), (path, size),            \
          settled(AT_FDCWD, path, size ? BBV_USES : BBV_DESTROYS))                                  \
     WRAP_STAT(stat##bits, __xstat##bits, struct stat##bits)                                        \
@@ -100,22 +138,24 @@ static void *find(_Atomic(void *) *known, const char *name)
 #endif
 
 #define WRAP_STAT(name, old_name, Status)                                                          \
-    IF_EXPORTED(WRAP(int, -1, name, (const char *path, Status *status), (path, status),            \
-                     usable(AT_FDCWD, path)))                                                      \
-    WRAP(int, -1, old_name, (int version, const char *path, Status *status),                       \
-         (version, path, status), usable(AT_FDCWD, path))
+    IF_EXPORTED(                                                                                   \
+        WRAP_STAT_LOOK(name, (const char *path, Status *status), (path, status), AT_FDCWD))        \
+    WRAP_STAT_LOOK(old_name, (int version, const char *path, Status *status),                      \
+                   (version, path, status), AT_FDCWD)
 
 #define WRAP_STAT_AT(name, old_name, Status)                                                       \
-    IF_EXPORTED(WRAP(int, -1, name, (int at, const char *path, Status *status, int flags),         \
-                     (at, path, status, flags), usable(at, path)))                                 \
-    WRAP(int, -1, old_name, (int version, int at, const char *path, Status *status, int flags),    \
-         (version, at, path, status, flags), usable(at, path))
+    IF_EXPORTED(WRAP_STAT_LOOK(name, (int at, const char *path, Status *status, int flags),        \
+                               (at, path, status, flags), at))                                     \
+    WRAP_STAT_LOOK(old_name, (int version, int at, const char *path, Status *status, int flags),   \
+                   (version, at, path, status, flags), at)
 
 WRAP_BOTH_SIZES()
 WRAP_BOTH_SIZES(64)
 
-WRAP(int, -1, statx, (int at, const char *path, int flags, unsigned mask, struct statx *status),
-     (at, path, flags, mask, status), usable(at, path))
+WRAP_LOOK(statx, (int at, const char *path, int flags, unsigned mask, struct statx *status),
+          (at, path, flags, mask, status), at,
+          makedev(status->stx_dev_major, status->stx_dev_minor), status->stx_ino, status->stx_mode,
+          status->stx_uid, status->stx_ctime.tv_sec *BBV_SECOND + status->stx_ctime.tv_nsec)
 WRAP(int, -1, unlink, (const char *path), (path), settled(AT_FDCWD, path, BBV_UNLINKS))
 WRAP(int, -1, remove, (const char *path), (path), settled(AT_FDCWD, path, BBV_UNLINKS))
 WRAP(int, -1, unlinkat, (int at, const char *path, int flags), (at, path, flags),

@@ -1,4 +1,5 @@
 /* Calls that name a file rather than hold it: MPI_File_delete and the process's own POSIX calls. */
+#include "base/system.h"
 #include "mpi/destination.h"
 #include "mpi/entry.h"
 #include "mpi/file.h"
@@ -80,4 +81,16 @@ int bbv_wait(const char *path)
 {
     struct bbv_visit visit = bbv_enter(MPI_FILE_NULL);
     return bbv_leave(&visit, path ? settle_for_mpi(path, BBV_USES) : bbv_await_lingering(false));
+}
+
+bool bbv_settle_descriptor(int fd)
+{
+    char link[BBV_LINK_BYTES];
+    bbv_link_of(fd, link);
+    return bbv_settle_path(AT_FDCWD, link, BBV_USES);
+}
+
+int bbv_settle_sighting(int directory, const char *path, const struct bbv_sighting *seen)
+{
+    return !S_ISREG(seen->mode) ? 0 : bbv_settle_path(directory, path, BBV_USES) ? 1 : -1;
 }

@@ -94,11 +94,10 @@ void checkpoint(const char *name)
 
 int main(int argc, char **argv)
 {
-    const struct test_case *tables[] = {TRAP_CASES, CALL_CASES, VIEW_CASES, FAILURE_CASES};
+    extern const struct test_case __start_cases[], __stop_cases[];
     const struct test_case *found = NULL;
-    for (size_t i = 0; argc == 3 && i < sizeof tables / sizeof(void *); i++)
-        for (const struct test_case *each = tables[i]; each->name; each++)
-            found = strcmp(each->name, argv[1]) ? found : each;
+    for (const struct test_case *each = __start_cases; argc == 3 && each < __stop_cases; each++)
+        found = strcmp(each->name, argv[1]) ? found : each;
     if (!found)
         return 2;
     path = argv[2];

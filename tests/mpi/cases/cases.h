@@ -18,7 +18,9 @@ struct test_case {
 #name, name, false                                                                         \
     }
 
-extern const struct test_case TRAP_CASES[], CALL_CASES[], VIEW_CASES[], FAILURE_CASES[];
+/* Each file lists its cases; the linker puts the lists side by side. */
+#define CASES                                                                                      \
+    static const struct test_case LISTED[] __attribute__((used, section("cases"), aligned(8)))
 
 extern const char *path;
 extern int rank, ranks;

@@ -242,21 +242,19 @@ static void error_on_one_rank(void)
     free(values);
 }
 
-const struct test_case FAILURE_CASES[] = {
-    CASE(hold),
-    CASE(hold_after_sync),
-    CASE(hold_then_read),
-    CASE(abort_with_data_staged),
-    CASE(long_extents_land_by_themselves),
-    CASE(old_data_lands_by_itself),
-    CASE(write_once),
-    CASE(read_once),
-    CASE(nothing),
-    CASE(close_without_agents),
-    CASE(nothing_changes_after_a_burst_close),
-    CASE(flush_on_request),
-    CASE(outgrow_capacity),
-    CASE(destination_is_full),
-    {"destination_fills_after_close", destination_fills_after_close, true},
-    CASE(error_on_one_rank),
-    {0}};
+CASES = {CASE(hold),
+         CASE(hold_after_sync),
+         CASE(hold_then_read),
+         CASE(abort_with_data_staged),
+         CASE(long_extents_land_by_themselves),
+         CASE(old_data_lands_by_itself),
+         CASE(write_once),
+         CASE(read_once),
+         CASE(nothing),
+         CASE(close_without_agents),
+         CASE(nothing_changes_after_a_burst_close),
+         CASE(flush_on_request),
+         CASE(outgrow_capacity),
+         CASE(destination_is_full),
+         {"destination_fills_after_close", destination_fills_after_close, true},
+         CASE(error_on_one_rank)};

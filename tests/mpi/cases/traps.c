@@ -202,15 +202,14 @@ static void never_closed(void)
     check_sequence(path, 0, 2 * ranks);
 }
 
-const struct test_case TRAP_CASES[] = {CASE(empty_view),
-                                       CASE(more_than_one_write_takes),
-                                       CASE(offset_past_2_gib),
-                                       CASE(seek_to_staged_end),
-                                       CASE(short_read),
-                                       CASE(read_in_the_gap_before_staged_data),
-                                       CASE(sieve_in_the_gap_before_staged_data),
-                                       CASE(sizes),
-                                       CASE(external32),
-                                       CASE(any_name),
-                                       {"never_closed", never_closed, true},
-                                       {0}};
+CASES = {CASE(empty_view),
+         CASE(more_than_one_write_takes),
+         CASE(offset_past_2_gib),
+         CASE(seek_to_staged_end),
+         CASE(short_read),
+         CASE(read_in_the_gap_before_staged_data),
+         CASE(sieve_in_the_gap_before_staged_data),
+         CASE(sizes),
+         CASE(external32),
+         CASE(any_name),
+         {"never_closed", never_closed, true}};

@@ -181,11 +181,10 @@ static void large_view_beside_another_handle(void)
     finish(file, path, 20);
 }
 
-const struct test_case VIEW_CASES[] = {CASE(large_view_staged),
-                                       CASE(large_view_read),
-                                       CASE(large_view_beside_another_handle),
-                                       CASE(large_view_of_a_file_that_moves),
-                                       CASE(large_view_got_and_set_again),
-                                       CASE(large_view_and_bad_arguments),
-                                       CASE(large_view_and_the_shared_pointer),
-                                       {0}};
+CASES = {CASE(large_view_staged),
+         CASE(large_view_read),
+         CASE(large_view_beside_another_handle),
+         CASE(large_view_of_a_file_that_moves),
+         CASE(large_view_got_and_set_again),
+         CASE(large_view_and_bad_arguments),
+         CASE(large_view_and_the_shared_pointer)};
