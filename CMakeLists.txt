@@ -83,6 +83,11 @@ target_link_libraries(bbview-bench PRIVATE MPI::MPI_C)
 add_executable(bbview-copy-bench scripts/bench/copy.c)
 target_link_libraries(bbview-copy-bench PRIVATE bbview_core)
 
+file(GLOB parts CONFIGURE_DEPENDS src/*/build.cmake)
+foreach(part IN LISTS parts)
+  include("${part}")
+endforeach()
+
 include(scripts/packaging/install.cmake)
 if(BUILD_TESTING)
   add_subdirectory(tests)

@@ -82,6 +82,11 @@ if(EXISTS "${fortran_compiler}")
   endforeach()
 endif()
 
+file(GLOB lists CONFIGURE_DEPENDS */programs.cmake)
+foreach(list IN LISTS lists)
+  include("${list}")
+endforeach()
+
 if(CMAKE_C_COMPILER_ID STREQUAL Clang)
   add_subdirectory(fuzz)
 endif()
