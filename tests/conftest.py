@@ -32,7 +32,7 @@ def seed(request):
 def new_site(build):
     sites = []
 
-    def make(nodes, ranks=3):
+    def make(nodes, ranks=None):
         home = Path(tempfile.mkdtemp(prefix="bbview-test.")).resolve()
         sites.append(Site(build, home, nodes, ranks))
         return sites[-1]

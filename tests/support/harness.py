@@ -125,15 +125,28 @@ class Job:
                 self.process.kill()
 
 
-class Site:
-    """Staging directories that stand for nodes, and a destination. The last rank is alone on the
-    second node, if there is one."""
+def placement(nodes, ranks):
+    """How many ranks each node has. They are uneven: the first has the most, the last only one."""
+    assert ranks >= nodes, "every node needs a rank"
+    counts = [1] * nodes
+    for node in range(nodes - 2):
+        counts[node] += (2 * (ranks - sum(counts)) + 2) // 3
+    counts[max(0, nodes - 2)] += ranks - sum(counts)
+    return counts
 
-    def __init__(self, build, home, nodes, ranks=3):
-        self.build, self.home, self.nodes, self.ranks = build, home, nodes, ranks
+
+class Site:
+    """Staging directories that stand for nodes, and a destination. `nodes` is their number, or a
+    list of how many ranks each has. Ranks fill the nodes in order."""
+
+    def __init__(self, build, home, nodes, ranks=None):
+        if isinstance(nodes, int):
+            nodes = placement(nodes, ranks or max(3, nodes + 1))
+        self.build, self.home, self.counts = build, home, list(nodes)
+        self.nodes, self.ranks = len(nodes), sum(nodes)
         self.library = build.library
         self.timeout = TIMEOUT
-        self.dirs = [home / f"node{n}" for n in range(nodes)]
+        self.dirs = [home / f"node{n}" for n in range(self.nodes)]
         for directory in self.dirs:
             directory.mkdir()
         self.file = home / "out.dat"
@@ -162,9 +175,8 @@ class Site:
 
     def start(self, *command, preload=True, env=None, **settings):
         preload = str(self.library) if preload is True else preload or ""
-        counts = [self.ranks] if self.nodes == 1 else [self.ranks - 1, 1]
         line = [self.build.launcher]
-        for count, directory in zip(counts, self.dirs):
+        for count, directory in zip(self.counts, self.dirs):
             variables = [f"BBVIEW_DIR={settings.get('dir', directory)}", f"LD_PRELOAD={preload}"]
             line += ["-n", str(count), "env", *variables, *map(str, command), ":"]
         self.jobs.append(Job(self, line[:-1], self.env | self.settings(**settings) | (env or {})))
