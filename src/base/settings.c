@@ -1,5 +1,7 @@
 #include "base/settings.h"
 
+#include "base/scheduler.h"
+
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -198,15 +200,8 @@ static void warn_if_unknown(const char *assignment)
     for (size_t i = 1; i < BBV_SETTING_COUNT; i++)
         if (edit_distance(name, bbv_setting_table[i].variable) < edit_distance(name, nearest))
             nearest = bbv_setting_table[i].variable;
-    if (strcmp(name, nearest) != 0)
+    if (strcmp(name, nearest) != 0 && strcmp(name, BBV_GUARD_VARIABLE) != 0)
         bbv_say(BBV_WARN, "ignoring the unknown variable %s; did you mean %s?", name, nearest);
-}
-
-/* The value of a variable, or NULL if it is unset or blank. */
-static const char *variable(const char *name)
-{
-    const char *text = getenv(name);
-    return text && text[strspn(text, SPACES)] ? text : NULL;
 }
 
 bool bbv_is_own_variable(const char *entry)
@@ -214,9 +209,14 @@ bool bbv_is_own_variable(const char *entry)
     return !strncmp(entry, PREFIX, strlen(PREFIX));
 }
 
+bool bbv_settings_depend_on(const char *entry)
+{
+    return bbv_is_own_variable(entry) || bbv_scheduler_reads(entry);
+}
+
 struct bbv_settings bbv_settings_from_environment(bool warn)
 {
-    const char *temporary = variable("TMPDIR");
+    const char *temporary = bbv_variable("TMPDIR");
     struct bbv_settings settings = {.mode = BBV_MODE_SAFE,
                                     .stage = BBV_STAGE_AUTO,
                                     .consistency = BBV_CONSISTENCY_POSIX,
@@ -229,13 +229,17 @@ struct bbv_settings bbv_settings_from_environment(bool warn)
                                     .dir = temporary ? temporary : "/tmp"};
     for (size_t i = 0; i < BBV_SETTING_COUNT; i++) {
         const struct bbv_setting *setting = &bbv_setting_table[i];
-        const char *text = variable(setting->variable);
+        const char *text = bbv_variable(setting->variable);
         if (text && !bbv_setting_parse(setting, text, &settings) && warn)
             bbv_setting_complain(setting, setting->variable, text);
     }
     for (char **entry = environ; warn && entry && *entry; entry++)
         if (bbv_is_own_variable(*entry))
             warn_if_unknown(*entry);
+    settings.job = bbv_scheduler_job();
+    settings.scheduled = settings.job != NULL;
+    settings.guarded = settings.job && bbv_scheduler_guards(settings.job, settings.dir);
+    settings.fleeting = settings.job && bbv_scheduler_may_wipe(settings.dir);
     return settings;
 }
 

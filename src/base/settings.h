@@ -34,6 +34,11 @@ struct bbv_settings {
     int64_t capacity; /* negative: work it out from the staging directory */
     int64_t max_age;  /* nanoseconds */
     const char *dir, *include, *exclude, *interface, *report;
+
+    const char *job;   /* the scheduler's id for it, or NULL */
+    int64_t scheduled; /* a scheduler will kill the agent with the job */
+    int64_t guarded;   /* the Slurm plugin will drain `dir` when this step ends */
+    int64_t fleeting;  /* scheduled, and `dir` may be wiped when the job ends */
 };
 
 enum bbv_setting_kind {
@@ -58,6 +63,8 @@ extern const struct bbv_setting bbv_setting_table[BBV_SETTING_COUNT];
 
 /* Whether an entry of the environment is meant for this library. */
 bool bbv_is_own_variable(const char *entry);
+/* Those, and the scheduler's: what an agent must be given to arrive at its ranks' settings. */
+bool bbv_settings_depend_on(const char *entry);
 
 /* The defaults under this process's variables. Warns of bad values and unknown names if asked. */
 struct bbv_settings bbv_settings_from_environment(bool warn);

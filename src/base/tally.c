@@ -26,6 +26,15 @@ const struct bbv_label bbv_reasons[BBV_REASON_COUNT] = {
     [BBV_SHARED_POINTER] = {"shared_pointer", "use ordered writes or explicit offsets"},
     [BBV_OTHER_GROUP] = {"other_group", "close the file on one communicator before opening it on "
                                         "another that spans nodes"},
+    [BBV_POSIX_DESCRIPTOR] = {"posix_descriptor",
+                              "a rank holds the file open through POSIX; close that descriptor"},
+    [BBV_OTHER_NODE] = {"other_node",
+                        "ranks outside the communicator use the file, or may; open it on all "
+                        "ranks, remove an old file first, or set BBVIEW_CONSISTENCY=mpi"},
+    [BBV_FILE_SYSTEM] = {"file_system", "the destination or its hints allow no second writer, or "
+                                        "it cannot hold a marker"},
+    [BBV_SCHEDULER] = {"scheduler", "the data could not land within a second, as it must without "
+                                    "the Slurm plugin; ask the site to install that"},
     [BBV_THREADS] = {"threads", NULL},
     [BBV_CAPACITY] = {"capacity", "raise BBVIEW_CAPACITY or give BBVIEW_DIR more room"},
     [BBV_STAGING_ERROR] = {"staging_error", "check BBVIEW_DIR with `bbview doctor`"},
@@ -88,11 +97,12 @@ void bbv_report_json(FILE *out, const struct bbv_report *report)
             ", \"mode\": \"%s\", \"ranks\": %" PRId64 ", \"nodes\": %" PRId64
             ", \"bytes_staged\": %" PRId64 ", \"bytes_direct\": %" PRId64
             ", \"bytes_passed\": %" PRId64 ", \"flushes\": %" PRId64 ", \"write_backs\": %" PRId64
-            ", \"messages\": %" PRId64
+            ", \"messages\": %" PRId64 ", \"requests_saved\": %" PRId64
             ", \"seconds_blocked\": %s, \"seconds_hidden\": %s, \"reasons\": {",
             report->mode, report->ranks, report->nodes, tally->bytes_staged, tally->bytes_direct,
             tally->bytes_passed, bbv_tally_flushes(tally), tally->write_backs, tally->messages,
-            bbv_seconds_text(tally->blocked).text, bbv_seconds_text(tally->hidden).text);
+            tally->requests_saved, bbv_seconds_text(tally->blocked).text,
+            bbv_seconds_text(tally->hidden).text);
     put_counts(out, "\"", bbv_reasons, tally->reasons, BBV_REASON_COUNT);
     fputs("}, \"flush_causes\": {", out);
     put_counts(out, "\"", bbv_causes, tally->causes, BBV_CAUSE_COUNT);

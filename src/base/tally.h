@@ -15,6 +15,10 @@ enum bbv_reason {
     BBV_NONBLOCKING_ACROSS_NODES,
     BBV_SHARED_POINTER,
     BBV_OTHER_GROUP,
+    BBV_POSIX_DESCRIPTOR,
+    BBV_OTHER_NODE,
+    BBV_FILE_SYSTEM,
+    BBV_SCHEDULER,
     BBV_THREADS,
     BBV_CAPACITY,
     BBV_STAGING_ERROR,
@@ -61,6 +65,7 @@ extern const struct bbv_label bbv_causes[BBV_CAUSE_COUNT];
 struct bbv_tally {
     int64_t blocked, hidden; /* nanoseconds */
     int64_t bytes_staged, bytes_direct, bytes_passed, write_backs, messages;
+    int64_t requests_saved; /* those that native MPI would have made for the staged writes */
     int64_t reasons[BBV_REASON_COUNT];
     int64_t causes[BBV_CAUSE_COUNT];
 };

@@ -2,12 +2,18 @@
 #include "support/unit.h"
 
 #include <stdlib.h>
+#include <unistd.h>
+
+static struct bbv_settings also(const char *variable, const char *value)
+{
+    setenv(variable, value, 1);
+    return bbv_settings_from_environment(false);
+}
 
 static struct bbv_settings with(const char *variable, const char *value)
 {
     clearenv();
-    setenv(variable, value, 1);
-    return bbv_settings_from_environment(false);
+    return also(variable, value);
 }
 
 static void values_are_read_as_people_type_them(void **state)
@@ -47,10 +53,29 @@ static void globs_select_files(void **state)
     assert_false(bbv_settings_select(&settings, "a.h5", "/scratch/run/tmp/a.h5"));
 }
 
+static void a_scheduler_is_known_by_its_variables(void **state)
+{
+    (void)state;
+    assert_false(with("TMPDIR", "/tmp").scheduled || with("TMPDIR", "/tmp").fleeting);
+    const char *names[] = {"SLURM_JOB_ID", "PBS_JOBID", "FLUX_JOB_ID", "LSB_JOBID", "PALS_APID"};
+    for (size_t i = 0; i < BBV_COUNT(names); i++) {
+        struct bbv_settings settings = with(names[i], "17");
+        assert_true(settings.scheduled && settings.fleeting && !settings.guarded);
+        assert_string_equal(settings.job, "17");
+        assert_true(bbv_settings_depend_on(environ[0]));
+    }
+    assert_false(also("BBVIEW_DIR", "/tmpfs/stage").fleeting);
+    assert_true(also("TMPDIR", "/tmpfs/").fleeting);
+    assert_true(also("BBVIEW_GUARDED", "17:/tmpfs/stage").guarded);
+    assert_false(also("BBVIEW_GUARDED", "16:/tmpfs/stage").guarded);
+    assert_false(also("BBVIEW_GUARDED", "17:/tmp").guarded);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(values_are_read_as_people_type_them),
                                        cmocka_unit_test(a_bad_value_leaves_the_default),
+                                       cmocka_unit_test(a_scheduler_is_known_by_its_variables),
                                        cmocka_unit_test(globs_select_files)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
