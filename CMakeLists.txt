@@ -21,6 +21,9 @@ endif()
 
 find_package(MPI 3.1 REQUIRED COMPONENTS C)
 find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
+pkg_check_modules(libuv REQUIRED IMPORTED_TARGET libuv)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 # The build tree is laid out like an installed one, because the library and the command find each
@@ -32,7 +35,8 @@ file(RELATIVE_PATH lib_from_bin "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_
 
 add_library(bbview_flags INTERFACE)
 target_include_directories(bbview_flags INTERFACE src include)
-target_include_directories(bbview_flags SYSTEM INTERFACE "${XXHASH_INCLUDE_DIR}")
+target_include_directories(bbview_flags SYSTEM INTERFACE "${XXHASH_INCLUDE_DIR}"
+  ${jansson_INCLUDE_DIRS} ${libuv_INCLUDE_DIRS})
 target_compile_definitions(bbview_flags INTERFACE BBV_VERSION="${PROJECT_VERSION}"
   BBV_BIN_FROM_LIB="${bin_from_lib}" BBV_LIB_FROM_BIN="${lib_from_bin}")
 target_link_libraries(bbview_flags INTERFACE Threads::Threads)
@@ -66,8 +70,8 @@ function(bbview_add_products library command)
   set_target_properties(${library} PROPERTIES OUTPUT_NAME bbview LINK_DEPENDS "${exports}"
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} INSTALL_RPATH_USE_LINK_PATH ON)
   add_executable(${command} $<TARGET_OBJECTS:bbview_cli>)
-  target_link_libraries(${command} PRIVATE bbview_core)
-  set_target_properties(${command} PROPERTIES OUTPUT_NAME bbview)
+  target_link_libraries(${command} PRIVATE bbview_core PkgConfig::jansson PkgConfig::libuv)
+  set_target_properties(${command} PROPERTIES OUTPUT_NAME bbview INSTALL_RPATH_USE_LINK_PATH ON)
 endfunction()
 
 bbview_add_products(bbview bbview_command)

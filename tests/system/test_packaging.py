@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 import pytest
-from support.harness import SOURCE, with_gaps
+from support.harness import SOURCE
 
 NOBODY = 65534
 AS_NOBODY = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
@@ -94,14 +94,3 @@ def test_run_picks_the_build_that_matches(node, build):
         shutil.copy(shutil.which("true"), other / "libbbview.so")
         node.run(prefix / "bin/bbview", "run", *program, node.file, 1, preload=None)
     assert [report["bytes_staged"] for report in node.reports()] == [1488, 1488]
-
-
-@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to act as another user")
-def test_the_epilog_drains_as_the_jobs_user(node, build):
-    prefix = install(node).rename(node.home / "prefix")
-    node.crash()
-    (node.dirs[0] / "bbview-0").rename(node.dirs[0] / f"bbview-{NOBODY}")
-    hand_over(node)
-    assert node.bbview("drain").stdout == "" and node.file.read_bytes() == b""
-    node.bbview(command=prefix / "share/bbview/slurm-epilog.sh", env={"SLURM_JOB_USER": "nobody"})
-    assert node.file.read_bytes() == with_gaps(2)

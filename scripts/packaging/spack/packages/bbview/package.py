@@ -17,6 +17,9 @@ class Bbview(CMakePackage):
     depends_on("c", type="build")
     depends_on("cmake@3.20:", type="build")
     depends_on("xxhash@0.8:", type="build")
+    depends_on("pkgconfig", type="build")
+    depends_on("jansson")
+    depends_on("libuv")
     depends_on("mpi@3.1:")
 
     def cmake_args(self) -> list[str]:
