@@ -4,12 +4,18 @@ import json
 import os
 import pty
 import shutil
+import signal
 import struct
 import subprocess
 import tarfile
+import time
+import uuid
 
 import pytest
-from support.harness import COUNT, SOURCE, eventually, kill, sequence, with_gaps
+from support.harness import COUNT, SOURCE, eventually, kill, send, sequence, with_gaps
+from support.scenes import UNPRIVILEGED, WORDS, as_root, markers, mounted, run, start, stop_agents
+
+NEWER = sequence(12 * WORDS, 5000)
 
 
 def flip_byte(path, offset):
@@ -149,13 +155,34 @@ def test_damage_under_a_living_job_fails_its_close(site):
     assert "damaged" in job.err and site.staged_files("*.log")
 
 
-def test_a_torn_last_record_is_dropped(node):
-    node.crash()
-    for log in node.staged_files("*.log"):
-        data = log.read_bytes()
-        log.write_bytes(data[:464] + data[:200])
-    node.bbview("drain")
-    assert node.file.read_bytes() == with_gaps(2)
+def spread(data):
+    """The file that `data` makes under the variant "gaps"."""
+    return bytes(x for byte in data for x in (byte, 0))[:-1]
+
+
+def tear_last_record(site, tear):
+    """Leaves six pieces staged, the first of them synced, and tears the last rank's last one."""
+    job = start(site, "six_pieces", "gaps sync", mode="burst", stage="always")
+    job.reach("opened").release("opened").reach("staged").release("staged").reach("written")
+    kill(job.pids + site.agents())
+    job.finish(check=False)
+    last = sequence(WORDS, 11 * WORDS)
+    (log,) = (log for log in site.staged_files("*.log") if last in log.read_bytes())
+    data = log.read_bytes()
+    middle = data.index(last) + len(last) // 2
+    log.write_bytes(data[:middle].ljust(len(data) if tear == "zeroed" else 0, b"\0"))
+
+
+@as_root
+@pytest.mark.parametrize("tear", ["zeroed", "cut"])
+def test_a_torn_last_record_is_dropped_only_after_a_reboot(node, tear):
+    tear_last_record(node, tear)
+    assert "damaged" in node.bbview("drain", code=1).stderr
+    assert node.file.read_bytes() == b""
+    (node.home / "boot").write_text(f"{uuid.uuid4()}\n")
+    script = 'mount --bind boot /proc/sys/kernel/random/boot_id && exec "$0" drain'
+    node.bbview("--mount", "sh", "-c", script, node.build.command, command="unshare")
+    assert node.file.read_bytes() == spread(sequence(11 * WORDS))
 
 
 def test_an_unknown_version_is_kept_untouched(node):
@@ -202,3 +229,106 @@ def test_staged_data_of_every_format_version_drains(node, fixture):
     (row,) = json.loads(node.bbview("status", "--json").stdout)["files"]
     node.bbview("drain", "--to", node.file, row["path"])
     assert node.file.read_bytes() == (node.home / "fixture/expected").read_bytes()
+
+
+def write_anew(site, how):
+    if how == "cp":
+        (site.home / "good").write_bytes(NEWER)
+        subprocess.run(["cp", site.home / "good", site.file], check=True)
+    else:
+        run(site, "write_anew", how, dir=site.home / "elsewhere")
+    assert site.file.read_bytes() == NEWER
+
+
+def close_while_agents_stand_still(site, mode, **options):
+    job = start(site, "close_without_agents", mode=mode, stage="always", **options).reach("staged")
+    stop_agents(site)
+    return job.release("staged").reach("closed")
+
+
+@pytest.mark.parametrize(
+    "nodes, end, how",
+    [(1, "death", "job"), (2, "death", "set_size"), (1, "death", "cp"), (2, "close", "cp")],
+)
+def test_an_agent_that_was_stalled_lands_nothing_on_newer_data(new_site, nodes, end, how):
+    site = new_site(nodes, ranks=2)
+    if end == "close":
+        close_while_agents_stand_still(site, "detached").release("closed").finish()
+    else:
+        job = site.start_case("hold").reach("staged")
+        stop_agents(site)
+        kill(job.pids)
+        job.finish(check=False)
+    write_anew(site, how)
+    send(site.agents(), signal.SIGCONT)
+    eventually(lambda: not site.agents(), "the agents have left")
+    assert site.file.read_bytes() == NEWER
+
+
+@pytest.mark.parametrize("how", ["job", "cp"])
+@pytest.mark.parametrize("refused_before", [False, True])
+def test_a_file_that_is_whole_again_after_a_crash_opens(node, how, refused_before):
+    node.crash()
+    write_anew(node, how)
+    if refused_before:
+        node.bbview("drain", code=1)
+    for directory in (node.home / "elsewhere", node.dirs[0]):
+        job = run(node, "read_once", dir=directory)
+        assert job.out == "found 5002\n" * 2 and "incomplete" not in job.err
+    node.bbview("drain", code=1)
+    assert node.file.read_bytes() == NEWER
+
+
+@pytest.mark.parametrize("how", ["job", "cp"])
+def test_a_file_that_was_closed_but_never_landed_opens_once_it_is_whole(node, how):
+    close_while_agents_stand_still(node, "detached").release("closed").finish()
+    kill(node.agents())
+    write_anew(node, how)
+    assert run(node, "read_once", dir=node.home / "elsewhere").out == "found 5002\n" * 2
+    node.bbview("drain", code=1)
+    assert node.file.read_bytes() == NEWER
+
+
+@as_root
+@pytest.mark.parametrize("rewritten", [False, True])
+def test_a_rewrite_is_told_from_none_where_times_are_whole_seconds(node, rewritten):
+    with mounted(node.home / "image", node.home / "disk", "-I", "128") as disk:
+        node.file = disk / "out.dat"
+        node.file.write_bytes(bytes(len(NEWER)))
+        assert node.file.stat().st_mtime_ns % 10**9 == 0
+        job = start(node, "six_pieces", "gaps", stage="always").reach("opened")
+        # The file's last change, the job's write and the rewrite then share one second.
+        time.sleep(1.02 - time.time() % 1)
+        os.utime(node.file)
+        kill(job.release("opened").reach("staged").pids + node.agents())
+        if rewritten:
+            node.file.write_bytes(NEWER)
+        node.bbview("drain", code=int(rewritten))
+        landed = spread(sequence(2 * WORDS)).ljust(len(NEWER), b"\0")
+        assert node.file.read_bytes() == (NEWER if rewritten else landed)
+
+
+def test_a_file_made_read_only_after_a_burst_close_is_completed(site):
+    job = close_while_agents_stand_still(site, "burst", under=UNPRIVILEGED)
+    site.file.chmod(0o444)
+    send(site.agents(), signal.SIGCONT)
+    job.release("closed").finish()
+    site.assert_clean()
+    assert site.file.read_bytes() == with_gaps(site.ranks)
+    assert site.file.stat().st_mode & 0o777 == 0o444
+
+
+@pytest.mark.parametrize("where", ["node0", "elsewhere"])
+def test_discard_on_a_read_only_file_works_or_fails(node, where):
+    node.crash()
+    node.file.chmod(0o444)
+    (node.home / where).mkdir(exist_ok=True)
+    line = [*UNPRIVILEGED, node.build.command, "drain", "--dir", where, "--discard", node.file]
+    result = node.bbview(*line[1:], command=line[0], code=None)
+    assert result.stderr if result.returncode else not markers(node.file)
+    assert node.file.stat().st_mode & 0o777 == 0o444
+
+
+@pytest.mark.parametrize("command", ["wait", "drain", "status"])
+def test_a_command_that_finds_no_staging_area_says_so(node, command):
+    assert str(node.dirs[0]) in node.bbview(command).stderr

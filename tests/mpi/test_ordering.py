@@ -1,0 +1,64 @@
+"""All that a job's ranks do to a file is ordered, by whichever way they reach it."""
+
+import pytest
+from support.scenes import run
+
+
+@pytest.mark.parametrize(
+    "nodes, mode, stage, variant",
+    [
+        (1, "safe", "auto", "writes"),
+        (1, "burst", "always", "reads"),
+        (2, "burst", "auto", "writes"),
+        (3, "safe", "always", "reads"),
+    ],
+)
+def test_a_descriptor_is_ordered_with_the_handle(new_site, nodes, mode, stage, variant):
+    site = new_site(nodes, ranks=max(nodes, 2))
+    run(site, "descriptors_beside_a_handle", variant, mode=mode, stage=stage)
+    site.assert_clean(*site.home.glob("out.dat.*"))
+
+
+def test_staging_resumes_once_the_descriptor_is_closed(site):
+    run(site, "staging_resumes_without_the_descriptor")
+    site.assert_clean()
+
+
+@pytest.mark.parametrize(
+    "nodes, ranks, mode, variant",
+    [
+        (2, 2, "safe", "self at_once"),
+        (2, 2, "burst", "self at_once reads"),
+        (3, 3, "safe", "self in_turn reads"),
+        (2, 3, "safe", "per_node in_turn"),
+        (2, 3, "burst", "per_node at_once reads"),
+    ],
+)
+def test_handles_that_share_no_communicator_take_turns(new_site, nodes, ranks, mode, variant):
+    site = new_site(nodes, ranks)
+    run(site, "groups_take_turns", variant, mode=mode)
+    site.assert_clean()
+
+
+@pytest.mark.parametrize(
+    "mode, variant", [("safe", "handle"), ("safe", "posix"), ("burst", "posix"), ("burst", "stat")]
+)
+def test_a_latecomer_on_another_node_sees_what_is_staged(new_site, mode, variant):
+    site = new_site(2, ranks=2)
+    assert run(site, "latecomer", variant, mode=mode).err == ""
+    site.assert_clean()
+
+
+@pytest.mark.parametrize("mode", ["safe", "burst"])
+def test_a_file_for_each_process_is_staged_run_after_run(new_site, mode):
+    site = new_site(2, ranks=2)
+    for _ in range(2):
+        run(site, "file_per_process", mode=mode)
+    site.assert_clean(*site.home.glob("out.dat.*"))
+
+
+@pytest.mark.parametrize("nodes", [1, 2])
+def test_ranks_agree_although_one_comes_late(new_site, nodes):
+    site = new_site(nodes, ranks=2)
+    run(site, "one_rank_comes_late")
+    site.assert_clean()

@@ -1,0 +1,2 @@
+add_library(mock MODULE support/mock.c)
+target_link_libraries(mock PRIVATE ${CMAKE_DL_LIBS})
