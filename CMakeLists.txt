@@ -5,6 +5,7 @@ if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
 endif()
 set(CMAKE_INSTALL_LIBDIR lib CACHE STRING "Where libraries are installed, under the prefix")
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME main)
 include(GNUInstallDirs)
 include(CTest)
 
@@ -13,7 +14,9 @@ set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_definitions(_GNU_SOURCE)
-add_compile_options(-Wall -Wextra)
+# Any other model may allocate a thread's variables on first use, which can be in a signal handler.
+add_compile_options(-Wall -Wextra -ftls-model=initial-exec -ffunction-sections -fdata-sections)
+add_link_options(LINKER:--gc-sections)
 option(BBVIEW_WERROR "Treat warnings as errors" OFF)
 if(BBVIEW_WERROR)
   add_compile_options(-Werror)
@@ -34,7 +37,7 @@ file(RELATIVE_PATH bin_from_lib "${CMAKE_INSTALL_FULL_LIBDIR}" "${CMAKE_INSTALL_
 file(RELATIVE_PATH lib_from_bin "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
 
 add_library(bbview_flags INTERFACE)
-target_include_directories(bbview_flags INTERFACE src include)
+target_include_directories(bbview_flags INTERFACE src include wrappers)
 target_include_directories(bbview_flags SYSTEM INTERFACE "${XXHASH_INCLUDE_DIR}"
   ${jansson_INCLUDE_DIRS} ${libuv_INCLUDE_DIRS})
 target_compile_definitions(bbview_flags INTERFACE BBV_VERSION="${PROJECT_VERSION}"
@@ -46,35 +49,54 @@ foreach(room base layout store land order recovery agent mpi cli)
 endforeach()
 set(core_sources ${base_sources} ${layout_sources} ${store_sources} ${land_sources}
   ${order_sources} ${recovery_sources} ${agent_sources})
-file(GLOB wrapper_sources CONFIGURE_DEPENDS wrappers/*.c)
+file(GLOB front_sources CONFIGURE_DEPENDS wrappers/*.c)
+file(GLOB backend_sources CONFIGURE_DEPENDS wrappers/backend/*.c)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   set_source_files_properties(src/store/checksum_avx2.c PROPERTIES COMPILE_OPTIONS -mavx2)
 endif()
 
 add_library(bbview_core STATIC ${core_sources})
-add_library(bbview_mpi OBJECT ${mpi_sources} ${wrapper_sources})
-add_library(bbview_cli OBJECT ${cli_sources})
-foreach(target bbview_core bbview_mpi bbview_cli)
-  target_link_libraries(${target} PUBLIC bbview_flags)
+add_library(bbview_front OBJECT ${front_sources})
+add_library(bbview_mpi OBJECT ${mpi_sources} ${backend_sources})
+add_library(bbview_cli OBJECT ${cli_sources} wrappers/choice.c wrappers/scope.c)
+target_link_libraries(bbview_core PUBLIC bbview_flags)
+target_compile_options(bbview_core PRIVATE -Wconversion)
+foreach(target bbview_front bbview_mpi bbview_cli)
+  # Only the objects of these are linked, so they take MPI's headers and not its libraries.
+  target_link_libraries(${target} PUBLIC bbview_flags MPI::MPI_C)
   target_compile_options(${target} PRIVATE -Wconversion)
 endforeach()
-target_link_libraries(bbview_mpi PUBLIC MPI::MPI_C)
 
-# The tests link both products once more, with their system calls made to fail.
-function(bbview_add_products library command)
-  set(exports "${PROJECT_SOURCE_DIR}/wrappers/exports.map")
-  add_library(${library} SHARED $<TARGET_OBJECTS:bbview_mpi>)
-  target_link_libraries(${library} PRIVATE bbview_core MPI::MPI_C ${CMAKE_DL_LIBS})
-  target_link_options(${library} PRIVATE "LINKER:--version-script=${exports}" LINKER:-z,defs
-    LINKER:-z,nodelete)
-  set_target_properties(${library} PROPERTIES OUTPUT_NAME bbview LINK_DEPENDS "${exports}"
-    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} INSTALL_RPATH_USE_LINK_PATH ON)
-  add_executable(${command} $<TARGET_OBJECTS:bbview_cli>)
-  target_link_libraries(${command} PRIVATE bbview_core PkgConfig::jansson PkgConfig::libuv)
-  set_target_properties(${command} PROPERTIES OUTPUT_NAME bbview INSTALL_RPATH_USE_LINK_PATH ON)
+include(wrappers/backend/name.cmake)
+
+function(bbview_add_library target kind objects exports)
+  add_library(${target} ${kind} $<TARGET_OBJECTS:${objects}>)
+  target_link_libraries(${target} PRIVATE bbview_core ${CMAKE_DL_LIBS})
+  set(exports "${PROJECT_SOURCE_DIR}/${exports}")
+  target_link_options(${target} PRIVATE "LINKER:--version-script=${exports}" LINKER:-z,nodelete
+    LINKER:-z,now)
+  set_target_properties(${target} PROPERTIES LINK_DEPENDS "${exports}")
 endfunction()
 
-bbview_add_products(bbview bbview_command)
+# The tests link the products once more, under another root, with their system calls made to fail.
+function(bbview_add_products root library backend command)
+  bbview_add_library(${library} SHARED bbview_front wrappers/exports.map)
+  target_link_options(${library} PRIVATE LINKER:-z,defs)
+  set_target_properties(${library} PROPERTIES OUTPUT_NAME bbview
+    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+    LIBRARY_OUTPUT_DIRECTORY "${root}/${CMAKE_INSTALL_LIBDIR}")
+  bbview_add_library(${backend} MODULE bbview_mpi wrappers/backend/exports.map)
+  set_target_properties(${backend} PROPERTIES PREFIX "" OUTPUT_NAME ${backend_name}
+    LIBRARY_OUTPUT_DIRECTORY "${root}/${CMAKE_INSTALL_LIBDIR}/bbview")
+  add_executable(${command} $<TARGET_OBJECTS:bbview_cli>)
+  target_link_libraries(${command} PRIVATE bbview_core PkgConfig::jansson PkgConfig::libuv
+    ${CMAKE_DL_LIBS})
+  set_target_properties(${command} PROPERTIES OUTPUT_NAME bbview INSTALL_RPATH_USE_LINK_PATH ON
+    RUNTIME_OUTPUT_DIRECTORY "${root}/${CMAKE_INSTALL_BINDIR}")
+  add_dependencies(${library} ${backend} ${command})
+endfunction()
+
+bbview_add_products("${PROJECT_BINARY_DIR}" bbview bbview_backend bbview_command)
 add_library(bbview::bbview ALIAS bbview)
 target_include_directories(bbview INTERFACE
   "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")

@@ -4,6 +4,8 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
 set(CMAKE_C_VISIBILITY_PRESET default)
 include_directories(.)
+# So far only MPICH implements the standard ABI.
+string(REPLACE standard mpich mpi_kind ${mpi_abi})
 
 # The core's unit tests, under the sanitizers.
 add_library(sanitized_core STATIC ${core_sources})
@@ -20,16 +22,14 @@ foreach(unit IN LISTS units)
   set_tests_properties(${name} PROPERTIES TIMEOUT 120)
 endforeach()
 
-# The library and the command once more, with system calls that fail on demand.
-bbview_add_products(faulty_library faulty_command)
+# The back end and the command once more, with system calls that fail on demand.
+bbview_add_products("${CMAKE_CURRENT_BINARY_DIR}/faulty" faulty_library faulty_backend
+  faulty_command)
 file(STRINGS support/faults.c faults REGEX "^FAULT")
 list(TRANSFORM faults REPLACE "^.* ([a-z0-9_]+), [^,]+, [A-Z]+\\)$" "LINKER:--wrap=\\1")
-foreach(target faulty_library faulty_command)
+foreach(target faulty_backend faulty_command)
   target_sources(${target} PRIVATE support/faults.c)
   target_link_options(${target} PRIVATE ${faults})
-  set_target_properties(${target} PROPERTIES
-    RUNTIME_OUTPUT_DIRECTORY "faulty/${CMAKE_INSTALL_BINDIR}"
-    LIBRARY_OUTPUT_DIRECTORY "faulty/${CMAKE_INSTALL_LIBDIR}")
 endforeach()
 
 function(mpi_program name)
@@ -68,7 +68,7 @@ if(mpi_kind STREQUAL openmpi)
 endif()
 
 string(REPLACE mpicc mpifort fortran_compiler "${MPI_C_COMPILER}")
-string(REPLACE mpicc mpiexec launcher "${MPI_C_COMPILER}")
+string(REGEX REPLACE "mpicc(_abi)?" mpiexec launcher "${MPI_C_COMPILER}")
 if(EXISTS "${fortran_compiler}")
   list(GET MPI_C_LIBRARIES 0 mpi_library)
   cmake_path(GET mpi_library PARENT_PATH mpi_directory)

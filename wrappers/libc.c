@@ -1,14 +1,16 @@
-/* The POSIX calls by which a process reaches a file's bytes or size through its name. */
+/* The POSIX calls by which a process reaches a file's bytes or size through its name.
+ * They may come from a signal handler or a forked child, so they take no lock and allocate nothing.
+ */
 #undef _FORTIFY_SOURCE
 #undef _FILE_OFFSET_BITS
 
-#include "wrap.h"
-
-#include "mpi/process.h"
+#include "base/base.h"
+#include "route.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
@@ -16,12 +18,13 @@
 
 static inline bool watching(void)
 {
-    return atomic_load_explicit(&bbv_watching, memory_order_relaxed);
+    const struct bbv_backend *backend = bbv_backend;
+    return backend && atomic_load_explicit(backend->watching, memory_order_relaxed);
 }
 
 static inline bool settled(int directory, const char *path, enum bbv_intent intent)
 {
-    return !watching() || bbv_settle_path(directory, path, intent);
+    return !watching() || bbv_backend->settle_path(directory, path, intent);
 }
 
 static bool openable(int directory, const char *path, int flags)
@@ -42,7 +45,7 @@ static bool movable(int from_directory, const char *from, int to_directory, cons
 
 static int opened(int fd)
 {
-    if (fd < 0 || !watching() || bbv_settle_descriptor(fd))
+    if (fd < 0 || !watching() || bbv_backend->settle_descriptor(fd))
         return fd;
     int error = errno;
     close(fd);
@@ -52,7 +55,7 @@ static int opened(int fd)
 
 static FILE *stream_opened(FILE *stream)
 {
-    if (!stream || !watching() || bbv_settle_descriptor(fileno(stream)))
+    if (!stream || !watching() || bbv_backend->settle_descriptor(fileno(stream)))
         return stream;
     int error = errno;
     fclose(stream);
@@ -68,24 +71,34 @@ static void *find(_Atomic(void *) *known, const char *name)
     return function;
 }
 
-#define NEXT(name) ((__typeof__(name) *)find(&next, #name))
+#define NEXT(name) ((__typeof__(name) *)find(&next_##name, #name))
+
+/* libc's call is looked up as the library is loaded. Only another library's constructor can come
+ * earlier than that, and then does the looking up itself. */
+#define DECLARE(Result, name, parameters)                                                          \
+    BBV_EXPORT Result name parameters;                                                             \
+    static _Atomic(void *) next_##name;                                                            \
+    __attribute__((constructor)) static void find_##name(void)                                     \
+    {                                                                                              \
+        if (!NEXT(name))                                                                           \
+            dlerror();                                                                             \
+    }
 
 /* Defines a call that goes on to libc's if `condition` lets it, and otherwise gives `failure`.
  * libc's result goes through the function `after`, if one is named. */
 #define WRAP_AFTER(after, Result, failure, name, parameters, arguments, condition)                 \
-    BBV_EXPORT Result name parameters;                                                             \
+    DECLARE(Result, name, parameters)                                                              \
     Result name parameters                                                                         \
     {                                                                                              \
-        static _Atomic(void *) next;                                                               \
         return (condition) ? after(NEXT(name) arguments) : (failure);                              \
     }
 #define WRAP(...) WRAP_AFTER(, __VA_ARGS__)
 
 /* The same for the two calls whose last argument is there only when they create a file. */
 #define WRAP_OPEN(name, parameters, arguments, directory)                                          \
-    BBV_EXPORT int name parameters                                                                 \
+    DECLARE(int, name, parameters)                                                                 \
+    int name parameters                                                                            \
     {                                                                                              \
-        static _Atomic(void *) next;                                                               \
         va_list rest;                                                                              \
         va_start(rest, flags);                                                                     \
         mode_t mode =                                                                              \
@@ -96,13 +109,13 @@ static void *find(_Atomic(void *) *known, const char *name)
 
 /* A stat call is made first, since its answer says whether the file is one of ours. */
 #define WRAP_LOOK(name, parameters, arguments, directory, ...)                                     \
-    BBV_EXPORT int name parameters;                                                                \
+    DECLARE(int, name, parameters)                                                                 \
     int name parameters                                                                            \
     {                                                                                              \
-        static _Atomic(void *) next;                                                               \
         int result = NEXT(name) arguments;                                                         \
         if (!result && watching())                                                                 \
-            result = bbv_settle_sighting(directory, path, &(struct bbv_sighting){__VA_ARGS__});    \
+            result = bbv_backend->settle_sighting(directory, path,                                 \
+                                                  &(struct bbv_sighting){__VA_ARGS__});            \
         return result > 0 ? NEXT(name) arguments : result;                                         \
     }
 #define WRAP_STAT_LOOK(...)                                                                        \

@@ -2,7 +2,6 @@
 #include "cli/doctor.h"
 
 #include "base/system.h"
-#include "cli/builds.h"
 #include "cli/cli.h"
 
 #include <fcntl.h>
@@ -36,33 +35,6 @@ void doctor_advise(struct doctor *doctor, bool failed, const char *text)
 {
     doctor->failed |= failed;
     fprintf(doctor->advice, "  - %s\n", text);
-}
-
-static void check_mpi(struct doctor *doctor)
-{
-    static struct cli_builds builds;
-    char version[1024];
-    cli_find_builds(&builds);
-    cli_capture((char *[]){"mpiexec", "--version", NULL}, version, sizeof version);
-    const char *kind = strstr(version, "HYDRA")  ? "MPICH"
-                       : strstr(version, "Open") ? "Open MPI"
-                                                 : NULL;
-    doctor_find(doctor, "MPI", "mpiexec on PATH is %s",
-                kind       ? kind
-                : *version ? "of an unknown kind"
-                           : "missing");
-    bool matched = false;
-    for (size_t i = 0; i < builds.count; i++) {
-        const struct cli_build *build = &builds.each[i];
-        doctor_find(doctor, "library", "for %s (%s): %s", cli_build_kind(build), build->mpi,
-                    build->path);
-        matched |= !kind || !strcmp(kind, cli_build_kind(build));
-    }
-    if (!matched)
-        doctor_advise(
-            doctor, !builds.count,
-            "No build matches the mpiexec on PATH. Build libbbview with your program's MPI: "
-            "-DMPI_C_COMPILER=its mpicc.");
 }
 
 int doctor_scratch_file(const char *dir, int flags)
@@ -169,8 +141,11 @@ static void check_staging(struct doctor *doctor)
 
 static int run(int argc, char **argv)
 {
-    static const struct option OPTIONS[] = {CLI_COMMON_OPTIONS};
-    cli_option(argc, argv, OPTIONS);
+    static const struct option OPTIONS[] = {{"program", required_argument, NULL, 'p'},
+                                            CLI_COMMON_OPTIONS};
+    const char *program = NULL;
+    while (cli_option(argc, argv, OPTIONS) != -1)
+        program = optarg;
     if (argc - optind > 1)
         cli_usage_error("unexpected argument %s", argv[optind + 1]);
     /* Everything is printed at the end, so that the copies under a launcher do not mix. */
@@ -185,7 +160,7 @@ static int run(int argc, char **argv)
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, HOST_NAME_MAX);
     doctor_find(&doctor, "node", "%s", host);
-    check_mpi(&doctor);
+    doctor_check_backends(&doctor, program);
     check_staging(&doctor);
     doctor_check_survival(&doctor);
     doctor_advise(&doctor, false,
@@ -200,7 +175,8 @@ static int run(int argc, char **argv)
 
 static void help(void)
 {
-    puts("  --dir DIR    the staging directory, in place of BBVIEW_DIR\n\n"
+    puts("  --dir DIR         the staging directory, in place of BBVIEW_DIR\n"
+         "  --program FILE    say which back end this program, or module of Python, would get\n\n"
          "DESTINATION is a directory that the program writes to. Under mpirun or srun, the copies\n"
          "meet there and test whether their agents reach each other.");
 }

@@ -20,6 +20,9 @@ void doctor_advise(struct doctor *doctor, bool failed, const char *text);
 /* A nameless file, so that nothing is left behind whatever happens. */
 int doctor_scratch_file(const char *dir, int flags);
 
+/* `program` may be NULL. */
+void doctor_check_backends(struct doctor *doctor, const char *program);
+
 /* The staging directory must be open. */
 void doctor_check_agent(struct doctor *doctor);
 void doctor_check_survival(struct doctor *doctor);

@@ -1,5 +1,5 @@
-#include "cli/builds.h"
 #include "cli/cli.h"
+#include "cli/installed.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -20,33 +20,51 @@ static const char *flag_of(size_t index)
     return flags[index];
 }
 
-static const struct cli_build *named_build(const struct cli_builds *builds, const char *name)
+static void require_backend(const char *name)
 {
-    const char *kind = strcasestr(name, "open") || !strcasecmp(name, "ompi") ? "Open MPI" : name;
-    for (size_t i = 0; i < builds->count; i++)
-        if (!strcmp(builds->each[i].mpi, name) ||
-            !strcasecmp(cli_build_kind(&builds->each[i]), kind))
-            return &builds->each[i];
-    cli_usage_error("no build for the MPI \"%s\" is installed", name);
+    const char *abi = strcasestr(name, "open") || !strcasecmp(name, "ompi") ? "openmpi"
+                      : !strcasecmp(name, "mpich")                          ? "mpich"
+                                                                            : name;
+    if (!cli_has_backend(abi))
+        cli_usage_error("no back end for the MPI \"%s\" is installed", name);
 }
 
-static int preload(const char *library)
+static int append(const char *variable, const char *entry)
+{
+    const char *old = getenv(variable);
+    char *value;
+    if (asprintf(&value, "%s%s%s", old ? old : "", old && *old ? ":" : "", entry) < 0)
+        return -ENOMEM;
+    int error = setenv(variable, value, 1) ? -ENOMEM : 0;
+    free(value);
+    return error;
+}
+
+/* The library comes last, so that a tool which is preloaded already sees the program's own calls.
+ */
+static int preload(char *library)
 {
     /* The loader splits LD_PRELOAD at spaces, but not LD_LIBRARY_PATH. */
-    bool by_name = strchr(library, ' ');
-    const char *const names[] = {"LD_PRELOAD", "LD_LIBRARY_PATH"};
-    const char *file = basename(library);
-    for (int i = 0; i <= by_name; i++) {
-        const char *old = getenv(names[i]);
-        const char *part = by_name && !i ? file : library;
-        char *value;
-        if (asprintf(&value, "%.*s%s%s", (int)(i ? (size_t)(file - library - 1) : strlen(part)),
-                     part, old && *old ? ":" : "", old ? old : "") < 0)
-            return -ENOMEM;
-        setenv(names[i], value, 1);
-        free(value);
+    if (!strchr(library, ' '))
+        return append("LD_PRELOAD", library);
+    char *file = strrchr(library, '/');
+    *file++ = '\0';
+    return bbv_first_error(append("LD_PRELOAD", file), append("LD_LIBRARY_PATH", library));
+}
+
+static void warn_if_launcher(const char *program)
+{
+    static const char *const LAUNCHERS[] = {"mpirun",  "mpiexec", "srun", "orterun",
+                                            "prterun", "aprun",   "jsrun"};
+    const char *name = basename(program);
+    for (size_t i = 0; i < BBV_COUNT(LAUNCHERS); i++) {
+        size_t length = strlen(LAUNCHERS[i]);
+        if (!strncmp(name, LAUNCHERS[i], length) && (!name[length] || name[length] == '.'))
+            bbv_say(
+                BBV_WARN,
+                "the order is wrong: the launcher comes first, as in `%s ... bbview run PROGRAM`",
+                name);
     }
-    return 0;
 }
 
 static int run(int argc, char **argv)
@@ -56,12 +74,9 @@ static int run(int argc, char **argv)
     for (size_t i = 0; i < BBV_SETTING_COUNT; i++)
         options[i + 2] =
             (struct option){flag_of(i), required_argument, NULL, FIRST_SETTING + (int)i};
-    static struct cli_builds builds;
-    cli_find_builds(&builds);
-    const struct cli_build *build = NULL;
     for (int option; (option = cli_option(argc, argv, options)) != -1;) {
         if (option == 'm') {
-            build = named_build(&builds, optarg);
+            require_backend(optarg);
             continue;
         }
         size_t index = (size_t)(option - FIRST_SETTING);
@@ -72,10 +87,9 @@ static int run(int argc, char **argv)
     }
     if (optind == argc)
         cli_usage_error("no program to run");
-    build = build ? build : cli_pick_build(&builds, argv[optind]);
-    if (!build && builds.count)
-        cli_usage_error("cannot tell which MPI %s uses; name it with --mpi", argv[optind]);
-    if (!build || preload(build->path)) {
+    warn_if_launcher(argv[optind]);
+    char library[PATH_MAX];
+    if (!cli_find_installed("libbbview.so", library) || preload(library)) {
         bbv_say(BBV_WARN, "cannot find libbbview.so beside this command");
         return CLI_FAILED;
     }
@@ -90,7 +104,7 @@ static void help(void)
     for (size_t i = 0; i < BBV_SETTING_COUNT; i++)
         printf("  --%-13s%s: %s\n", flag_of(i), bbv_setting_table[i].help,
                bbv_setting_table[i].expected);
-    puts("  --mpi          the build to use, if the program does not show it: openmpi or mpich\n\n"
+    puts("  --mpi          fail unless this back end is installed: openmpi, mpich or standard\n\n"
          "Each option takes a value, and all but --mpi set the BBVIEW_ variable of that name.\n"
          "Example: mpirun -n 64 bbview run --mode burst --log info ./simulation input.nml");
 }

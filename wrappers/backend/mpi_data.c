@@ -19,10 +19,9 @@
 #define END_FIELD_SPLIT
 
 #define DEFINE(name, Count, DIRECTION, POINTER, SCOPE, FORM)                                       \
-    BBV_EXPORT int MPI_##name(MPI_File fh, AT_##POINTER BUFFER_##DIRECTION, Count count,           \
-                              MPI_Datatype datatype END_##FORM)                                    \
+    int bbv_on_##name(MPI_File fh, AT_##POINTER BUFFER_##DIRECTION, Count count,                   \
+                      MPI_Datatype datatype END_##FORM)                                            \
     {                                                                                              \
-        bbv_find_mpi();                                                                            \
         return bbv_access(fh, &(struct bbv_access){.direction = BBV_##DIRECTION,                   \
                                                    .pointer = BBV_##POINTER,                       \
                                                    .scope = BBV_##SCOPE,                           \
@@ -32,8 +31,7 @@
                                                    .count = count,                                 \
                                                    .type = datatype,                               \
                                                    AT_FIELD_##POINTER END_FIELD_##FORM});          \
-    }                                                                                              \
-    BBV_ALIAS(name);
+    }
 
 #define DEFINE_BOTH(name, ...)                                                                     \
     DEFINE(name, int, __VA_ARGS__) BBV_IF_MPI4(DEFINE(name##_c, MPI_Count, __VA_ARGS__))
@@ -41,14 +39,12 @@
 BBV_DATA_CALLS(DEFINE_BOTH)
 
 #define DEFINE_END(name, DIRECTION)                                                                \
-    BBV_EXPORT int MPI_##name(MPI_File fh, BUFFER_##DIRECTION, MPI_Status *status)                 \
+    int bbv_on_##name(MPI_File fh, BUFFER_##DIRECTION, MPI_Status *status)                         \
     {                                                                                              \
-        bbv_find_mpi();                                                                            \
         if (bbv_end_split(fh, status))                                                             \
             return MPI_SUCCESS;                                                                    \
         const struct bbv_calls *mpi = bbv_descend();                                               \
         return bbv_ascend(mpi, mpi->name(fh, buf, status));                                        \
-    }                                                                                              \
-    BBV_ALIAS(name);
+    }
 
 BBV_END_CALLS(DEFINE_END)
