@@ -33,8 +33,7 @@ static void stop_watching(void)
     bbv_watching = 0;
 }
 
-/* The command lies at a fixed place from the library, so an installed tree can be moved. The copy
- * of the library that is kept for one MPI among several is two directories further down. */
+/* The command lies at a fixed place from the back end, so an installed tree can be moved. */
 static void start_once(void)
 {
     pthread_atfork(NULL, NULL, stop_watching);
@@ -43,11 +42,7 @@ static void start_once(void)
     if (!dladdr((void *)&bbv_watching, &self) || !realpath(self.dli_fname, library))
         return;
     *strrchr(library, '/') = '\0';
-    const char *parent = strrchr(library, '/');
-    bool kept_copy = parent && parent - library >= 7 && !strncmp(parent - 7, "/bbview", 7) &&
-                     !strncmp(parent, "/libmpi", 7);
-    if (snprintf(agent_program, sizeof agent_program, "%s/%s%s/bbview", library,
-                 kept_copy ? "../../" : "", BBV_BIN_FROM_LIB) >= PATH_MAX)
+    if (snprintf(agent_program, PATH_MAX, "%s/../" BBV_BIN_FROM_LIB "/bbview", library) >= PATH_MAX)
         agent_program[0] = '\0';
 }
 
