@@ -43,20 +43,12 @@ static void bind_to(void *scope, void *library)
         char dir[PATH_MAX];
         find_backends(dir);
         bbv_look_behind(&behind, scope, library);
+        bbv_find_tools(&behind);
         bbv_choose(&choice, dir, &behind);
         bbv_backend = choice.backend;
         bound = true;
     }
     pthread_mutex_unlock(&mutex);
-}
-
-static bool leads_to(void *scope, const char *name)
-{
-    void *function = dlsym(scope, name);
-    Dl_info found;
-    Dl_info self;
-    return function && dladdr(function, &found) && dladdr(&bound, &self) &&
-           found.dli_fbase != self.dli_fbase;
 }
 
 struct search {
@@ -71,21 +63,35 @@ static int copy_name(struct dl_phdr_info *info, size_t size, void *context)
     return !search->skip-- && snprintf(search->name, PATH_MAX, "%s", info->dlpi_name) >= 0;
 }
 
-/* Where the loader would have found `name` for the caller without this library. NULL if nowhere. */
+/* Takes a handle or NULL, and gives it back only if a search from there finds `name` elsewhere than
+ * in this library. */
+static void *if_it_has(void *scope, const char *name)
+{
+    void *function = scope ? dlsym(scope, name) : NULL;
+    Dl_info found;
+    Dl_info self;
+    if (function && dladdr(function, &found) && dladdr(&bound, &self) &&
+        found.dli_fbase != self.dli_fbase)
+        return scope;
+    if (scope)
+        dlclose(scope);
+    return NULL;
+}
+
+/* Where the loader would have found `name` for the caller without this library, or NULL. */
 static void *scope_of(const void *caller, const char *name)
 {
     if (dlsym(RTLD_NEXT, name))
         return RTLD_NEXT;
-    void *scope = bbv_object_at(caller);
-    /* A tail call hides its caller, and a module may count on a library that it does not name. The
-     * list of objects is locked while it is walked, so each is opened after a walk of its own. */
-    for (size_t i = 0; !scope || !leads_to(scope, name); i++) {
-        if (scope)
-            dlclose(scope);
+    void *scope = if_it_has(bbv_object_at(caller), name);
+    /* A tail call hides its caller. It is taken for a call to the program's MPI, and before that is
+     * known, to the first that was loaded. The list of objects is locked while it is walked, so
+     * each is opened after a walk of its own. */
+    for (size_t i = 0; !scope && !bound; i++) {
         struct search search = {.skip = i};
         if (!dl_iterate_phdr(copy_name, &search))
-            return NULL;
-        scope = dlopen(search.name, RTLD_LAZY | RTLD_NOLOAD);
+            break;
+        scope = if_it_has(dlopen(search.name, RTLD_LAZY | RTLD_NOLOAD), name);
     }
     return scope;
 }

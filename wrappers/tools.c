@@ -1,46 +1,51 @@
 #include "tools.h"
 
+#include "base/base.h"
+
 #include <dlfcn.h>
 #include <execinfo.h>
 #include <link.h>
-#include <pthread.h>
-#include <stdint.h>
 
 #define MOST_FRAMES 16
 
-/* The code of the first MPI_Finalize of the process, unless that is this library's. */
-static uintptr_t finalize;
-static size_t finalize_bytes;
+/* The code of the tools' MPI_Finalize, in front of this library and behind it. */
+static struct {
+    uintptr_t start, bytes;
+} finalizers[2];
 
-static void find_finalize(void)
+static bool darshan_behind;
+
+void bbv_find_tools(const struct bbv_behind *behind)
 {
-    Dl_info self;
-    Dl_info found;
-    const ElfW(Sym) * symbol;
-    void *first = dlsym(RTLD_DEFAULT, "MPI_Finalize");
-    if (first && dladdr(&finalize, &self) &&
-        dladdr1(first, &found, (void **)&symbol, RTLD_DL_SYMENT) && symbol &&
-        found.dli_fbase != self.dli_fbase) {
-        finalize = (uintptr_t)first;
-        finalize_bytes = symbol->st_size;
+    void *functions[] = {dlsym(RTLD_DEFAULT, "MPI_Finalize"), behind->next[BBV_CALL_Finalize]};
+    for (size_t i = 0; i < BBV_COUNT(functions); i++) {
+        Dl_info self;
+        Dl_info found;
+        const ElfW(Sym) * symbol;
+        if (functions[i] != dlsym(behind->library, "PMPI_Finalize") && dladdr(finalizers, &self) &&
+            dladdr1(functions[i], &found, (void **)&symbol, RTLD_DL_SYMENT) && symbol &&
+            found.dli_fbase != self.dli_fbase) {
+            finalizers[i].start = (uintptr_t)functions[i];
+            finalizers[i].bytes = symbol->st_size;
+        }
     }
+    darshan_behind = dlsym(RTLD_NEXT, "darshan_core_shutdown");
 }
 
 bool bbv_tool_is_finalizing(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, find_finalize);
-    /* Such a tool calls this library's MPI_Finalize only when its log is written. */
+    /* A tool in front calls this library's MPI_Finalize only when its log is written, so nothing
+     * but the stack tells. */
     void *frames[MOST_FRAMES];
-    for (int i = finalize ? backtrace(frames, MOST_FRAMES) : 0; i-- > 0;)
-        if ((uintptr_t)frames[i] - finalize < finalize_bytes)
-            return true;
+    int count = finalizers[0].bytes || finalizers[1].bytes ? backtrace(frames, MOST_FRAMES) : 0;
+    for (int i = 0; i < count; i++)
+        for (size_t j = 0; j < BBV_COUNT(finalizers); j++)
+            if ((uintptr_t)frames[i] - finalizers[j].start < finalizers[j].bytes)
+                return true;
     return false;
 }
 
 bool bbv_darshan_is_behind(void)
 {
-    bool behind = dlsym(RTLD_NEXT, "darshan_core_shutdown");
-    dlerror();
-    return behind;
+    return darshan_behind;
 }

@@ -2,7 +2,10 @@
 #ifndef BBV_TOOLS_H
 #define BBV_TOOLS_H
 
-#include <stdbool.h>
+#include "backend.h"
+
+/* Comes before the other two, once. */
+void bbv_find_tools(const struct bbv_behind *behind);
 
 /* Whether this thread is inside a tool's MPI_Finalize, where tools write their own logs. */
 bool bbv_tool_is_finalizing(void);
