@@ -6,6 +6,9 @@ set(CMAKE_C_VISIBILITY_PRESET default)
 include_directories(.)
 # So far only MPICH implements the standard ABI.
 string(REPLACE standard mpich mpi_kind ${mpi_abi})
+if(mpi_abi STREQUAL standard)
+  add_compile_definitions(MPI_File_c2f=MPI_File_toint MPI_File_f2c=MPI_File_fromint)
+endif()
 
 # The core's unit tests, under the sanitizers.
 add_library(sanitized_core STATIC ${core_sources})

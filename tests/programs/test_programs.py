@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from support.harness import SOURCE, sequence
+from support.harness import SOURCE, ints, sequence
 
 HERE = SOURCE / "tests/programs"
 
@@ -96,3 +96,24 @@ def test_another_tool(node, build, order):
     (report,) = node.reports()
     assert job.out.count(f"tool saw 1 opens and {int(order == 1 or report['flushes'] > 0)} ") == 2
     assert report["bytes_staged"] == node.file.stat().st_size
+
+
+@pytest.mark.parametrize("how", ["preloaded", "bbview run"])
+def test_darshan_sees_the_programs_own_calls_and_its_log_is_not_staged(node, build, how):
+    profiler = str(build.program("libprofiler_module.so"))
+    runner = [build.command, "run"] if how == "bbview run" else []
+    preload = profiler if runner else f"{profiler}:{build.library}"
+    job = node.run(*runner, build.program("records"), node.file, 400, preload=preload, log="info")
+    assert (node.home / "profile.log").read_bytes() == ints([400, 400])
+    assert node.file.read_bytes() == sequence(186 * 400 * 2)
+    assert [report["bytes_staged"] for report in node.reports()] == [node.file.stat().st_size]
+    assert "profile.log" not in job.err and "Darshan" not in job.err
+
+
+def test_darshan_behind_the_library_is_pointed_out(node, build):
+    preload = f"{build.library}:{build.program('libprofiler_module.so')}"
+    job = node.run(build.program("records"), node.file, 400, preload=preload)
+    assert job.err.count("libbbview:") == 1 and "Put it first in LD_PRELOAD" in job.err
+    assert node.file.read_bytes() == sequence(186 * 400 * 2)
+    assert [report["bytes_staged"] for report in node.reports()] == [node.file.stat().st_size]
+    assert (node.home / "profile.log").stat().st_size == 8

@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -10,8 +11,8 @@ from support.harness import COUNT, SOURCE, sequence
 
 # These neither touch data nor depend on what is staged.
 HARMLESS = """c2f f2c call_errhandler create_errhandler get_errhandler set_errhandler get_amode
-    get_atomicity get_group get_position_shared get_type_extent get_type_extent_c set_info toint
-    fromint"""
+    get_atomicity get_group get_position_shared get_type_extent get_type_extent_c get_view set_info
+    toint fromint"""
 
 
 def output(*command):
@@ -23,19 +24,32 @@ def exports(library):
 
 
 def test_every_file_call_of_the_mpi_is_wrapped_under_both_names(build):
-    libraries = re.findall(r"libmpi\S* => (\S+)", output("ldd", build.library))
+    libraries = re.findall(r"libmpi\S* => (\S+)", output("ldd", build.program("records")))
     theirs = {name for lib in libraries for name in exports(lib) if re.match("P?MPI_File_", name)}
     missing = {name.split("File_")[1] for name in theirs - exports(build.library)}
     assert len(theirs) > 100 and missing <= set(HARMLESS.split())
 
 
+def backend(build):
+    (path,) = build.root.glob("lib/bbview/backend-*.so")
+    return path
+
+
+def needed(path):
+    return set(re.findall(r"NEEDED +lib([a-z]+)", output("objdump", "-p", path)))
+
+
 def test_nothing_else_is_exported_or_loaded(build):
     listed = set(re.findall(r"(\w+);", (SOURCE / "wrappers/exports.map").read_text()))
     for name in exports(build.library) - listed:
-        assert re.match("P?MPI_(File_|Init|Finalize|Session_)|bbview_", name)
-    needed = re.findall(r"NEEDED +lib([a-z]+)", output("objdump", "-p", build.library))
-    assert set(needed) <= {"mpi", "mpich", "c", "dl", "pthread"}
-    assert "mpi" not in "".join(re.findall(r"NEEDED.*", output("objdump", "-p", build.command)))
+        assert re.match("P?MPI_(File_|Init|Finalize|Abort|Session_)|bbview_", name)
+    assert exports(backend(build)) == {"bbview_backend"}
+    assert not any("mpi" in name for name in needed(build.command))
+    for library in [build.library, backend(build)]:
+        assert needed(library) <= {"c", "dl", "pthread"}
+        # This call allocates a thread's variables when they are first used.
+        assert "__tls_get_addr" not in output("nm", "-D", library)
+    assert "mpi" not in output("nm", "-D", "-u", build.library).lower()
 
 
 def test_a_process_without_mpi_is_left_alone(node, build):
@@ -46,28 +60,66 @@ def test_a_process_without_mpi_is_left_alone(node, build):
     assert list(node.dirs[0].iterdir()) == []
 
 
+def test_it_gets_no_signal_disposition_descriptor_or_further_library(node, build):
+    def look(preload):
+        env = {"LD_PRELOAD": preload, "BBVIEW_MODE": "burst"}
+        own = node.bbview("/proc/self/status", "/proc/self/maps", command="cat", env=env).stdout
+        facts = re.findall(r"^(?:Sig(?:Blk|Ign|Cgt)|Threads):.*|/\S+$", own, re.M)
+        return {*facts, node.bbview("/proc/self/fd", command="ls", env=env).stdout}
+
+    assert look(str(build.library)) ^ look("") == {str(build.library.resolve())}
+
+
+def test_a_wrapped_libc_call_looks_nothing_up(node, build):
+    """The loader takes locks and allocates, which a call from a signal handler must not."""
+    env = {"LD_PRELOAD": str(build.library), "LD_BIND_NOW": "1", "LD_DEBUG": "symbols"}
+    script = "echo started >&2; : > file; test -f file; test -h file"
+    trace = node.bbview("-c", script, command="bash", env=env, code=1).stderr
+    before, after = trace.split("started\n")
+    assert "symbol=open;" in before and "symbol=" not in after
+
+
+NETCDF = """import netCDF4
+with netCDF4.Dataset("serial.nc", "w") as out:
+    out.createDimension("x", 3)
+    out.createVariable("v", "i4", ["x"])[:] = [1, 2, 3]
+print(netCDF4.Dataset("serial.nc")["v"][:])"""
+
+EVERYDAY = {
+    "ssh": "ssh -V",
+    "git": "git init -q && echo 1 >a && git add a && git mv a b && git status -s && rm -rf .git b",
+    "make": "printf 'x:\\n\\tcp Makefile x\\n' > Makefile && make && make && rm x",
+    "netCDF4": f"{sys.executable} -c '{NETCDF}'",
+    "jemalloc first": 'LD_PRELOAD="libjemalloc.so.2 $LD_PRELOAD" sort /etc/passwd',
+    "jemalloc last": 'LD_PRELOAD="$LD_PRELOAD libjemalloc.so.2" sort /etc/passwd',
+    "hang-up": "timeout -k 5 -s HUP 0.2 sleep 20; test $? = 124",
+}
+
+
+@pytest.mark.parametrize("name", EVERYDAY)
+def test_everyday_commands_behave_as_without_it(node, build, name):
+    def outcome(preload):
+        env = {"LD_PRELOAD": preload, "BBVIEW_MODE": "burst"}
+        result = node.bbview("-c", EVERYDAY[name], command="bash", env=env, code=None)
+        return result.returncode, result.stdout, result.stderr
+
+    native = outcome("")
+    build.need(native[0] == 0 and "preloaded" not in native[2], name)
+    assert outcome(str(build.library)) == native
+
+
+def test_abort_goes_on_to_mpi(node, build):
+    job = node.start(build.program("records"), node.file, 3, "abort").finish(check=False)
+    assert job.code != 0 and "abort" in job.err.lower() and job.out.count("MPI") == 0
+    assert node.file.read_bytes() == sequence(186 * 3 * 2)
+
+
 def test_without_its_agent_the_library_passes_through(node, build):
-    (node.home / "lib").mkdir()
-    node.library = shutil.copy(build.library, node.home / "lib")
+    node.library = shutil.copytree(build.root / "lib", node.home / "lib") / "libbbview.so"
     job = node.case("write_once", preload=True)
     assert "cannot start the agent" in job.err
     assert node.reports()[0]["reasons"] == {"no_agent": 2}
     assert node.file.read_bytes() == sequence(2 * COUNT)
-
-
-def test_a_program_of_the_other_mpi_is_told_so_and_runs(node, build):
-    other = "mpich" if build.kind == "openmpi" else "openmpi"
-    if not build.from_debian:
-        pytest.skip("compares Debian's two MPIs")
-    build.need(shutil.which(f"mpicc.{other}"), f"Debian's {other}")
-    program = node.home / "bench"
-    output(f"mpicc.{other}", "-D_GNU_SOURCE", "-o", program, *SOURCE.glob("scripts/bench/[bp]*.c"))
-    arguments = ["-n", 2, program, "records", node.file, "scale=0.01"]
-    result = node.bbview(
-        *arguments, command=f"mpiexec.{other}", env={"LD_PRELOAD": str(build.library)}
-    )
-    assert result.stderr.count("\n") == 1 and '"seconds"' in result.stdout
-    assert all(word in result.stderr for word in ["Open MPI", "MPICH", "MPI_C_COMPILER"])
 
 
 REMOTE_SHELL = """#!/bin/sh

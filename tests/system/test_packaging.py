@@ -3,21 +3,10 @@
 import array
 import os
 import shutil
-import subprocess
 
 import pytest
-from support.harness import SOURCE
-
-NOBODY = 65534
-AS_NOBODY = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
-
-
-def run(*command, **options):
-    result = subprocess.run(
-        list(map(str, command)), capture_output=True, text=True, check=False, **options
-    )
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
+from support.harness import SOURCE, sequence
+from system.installing import hand_over, other_builds, run
 
 
 def install(site):
@@ -26,30 +15,47 @@ def install(site):
     return (site.home / "first").rename(site.home / "moved tree")
 
 
-def hand_over(site):
-    """Returns the words that run a command as an ordinary user."""
-    if os.geteuid() != 0:
-        return []
-    run("chown", "-R", NOBODY, site.home)
-    site.env["HOME"] = str(site.home)
-    return AS_NOBODY
+def assert_stages(site, command, launcher, program):
+    site.file.unlink(missing_ok=True)
+    line = [*hand_over(site), launcher, "-n", 2, command, "run", program, site.file, 20]
+    site.bbview(*line[1:], command=line[0])
+    assert site.file.read_bytes() == sequence(186 * 20 * 2)
+    assert site.reports()[-1]["bytes_staged"] == site.file.stat().st_size
+    (site.home / "report").unlink()
 
 
-@pytest.mark.parametrize("generator", ["TGZ", "DEB"])
-def test_the_main_job_runs_from_a_package(node, build, generator):
-    if generator == "DEB" and not build.from_debian:
-        pytest.skip("a .deb needs Debian's MPI")
-    run("cpack", "-G", generator, "-B", node.home / "packages", cwd=build.root)
+def test_the_main_job_runs_from_the_archive(node, build):
+    run("cpack", "-G", "TGZ", "-B", node.home / "packages", cwd=build.root)
     (package,) = (node.home / "packages").glob("bbview-*")
-    run(
-        *(["tar", "xf", package] if generator == "TGZ" else ["dpkg", "-x", package, "."]),
-        cwd=node.home,
-    )
+    run("tar", "xf", package, cwd=node.home)
     (command,) = node.home.glob("*/bin/bbview")
-    bench = shutil.copy(build.root / "bin/bbview-bench", node.home)
-    line = [*hand_over(node), build.launcher, "-n", 2, command, "run", bench, "blocks", node.file]
-    node.bbview(*line[1:], "scale=0.05", command=line[0])
-    assert node.total("bytes_staged") == node.file.stat().st_size
+    assert_stages(node, command, build.launcher, shutil.copy(build.program("records"), node.home))
+
+
+def test_removing_one_back_ends_package_leaves_the_other_working(node, build):
+    if not build.from_debian:
+        pytest.skip("a .deb needs Debian's MPI")
+    other = "mpich" if build.kind == "openmpi" else "openmpi"
+    roots = [root for root in other_builds(build) if root.endswith(f"/{other}")]
+    build.need(roots, f"the build for {other} in BBVIEW_TEST_BUILDS")
+    packages = node.home / "packages"
+    # The main package is the one that was made with the other MPI.
+    for root in [build.root, *roots]:
+        run("cpack", "-G", "DEB", "-B", packages, cwd=root)
+    files = {path.name.split("_")[0]: path for path in packages.glob("*.deb")}
+    assert set(files) == {"bbview", "bbview-mpich", "bbview-openmpi"}
+    assert "mpi" not in run("dpkg-deb", "--field", files["bbview"], "Depends")
+    assert "bbview (=" in run("dpkg-deb", "--field", files[f"bbview-{other}"], "Depends")
+
+    system = node.home / "system"
+    (system / "var/lib/dpkg/updates").mkdir(parents=True)
+    dpkg = ["dpkg", f"--root={system}", "--log=/dev/null", "--force-depends,not-root,bad-path"]
+    run(*dpkg, "--force-script-chrootless", "--no-triggers", "--unpack", *files.values())
+    assert len(list(system.glob("usr/lib/bbview/backend-*"))) == 2
+    run(*dpkg, "--force-script-chrootless", "--purge", f"bbview-{other}")
+    assert len(list(system.glob("usr/lib/bbview/backend-*"))) == 1
+    program = shutil.copy(build.program("records"), node.home)
+    assert_stages(node, system / "usr/bin/bbview", build.launcher, program)
 
 
 def test_cmake_and_pkg_config_find_a_moved_tree(node, build):
@@ -69,28 +75,14 @@ def test_cmake_and_pkg_config_find_a_moved_tree(node, build):
     assert node.run(consumer / "from_c", preload=None, mode="burst").out.count("8000 bytes") == 3
     (checkpoint,) = node.home.glob("*.ckpt")
     assert checkpoint.read_bytes() == array.array("d", [2] * 1000 + [4] * 1000).tobytes()
-    node.run(prefix / "bin/bbview", "run", build.program("records_F08"), node.file, 1, preload=None)
+    node.run(prefix / "bin/bbview", "run", build.program("records"), node.file, 1, preload=None)
     assert node.reports()[-1]["bytes_staged"] == node.file.stat().st_size
 
     prefix = prefix.rename(node.home / "plain")
     env = os.environ | {"PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig")}
     flags = run("pkg-config", "--cflags", "--libs", "bbview", env=env).split()
     run(build.mpicc, SOURCE / "docs/checkpoint.c", *flags, "-o", node.home / "example")
+    node.run(node.home / "example", preload=None, env={"LD_LIBRARY_PATH": str(prefix / "lib")})
+    assert node.reports()[-1]["bytes_staged"] == checkpoint.stat().st_size
     for page in ["bbview", "libbbview"]:
         assert "burst" in run("man", "-M", prefix / "share/man", page)
-
-
-def test_run_picks_the_build_that_matches(node, build):
-    if not build.from_debian:
-        pytest.skip("compares Debian's two MPIs")
-    prefix = install(node).rename(node.home / "both")
-    (own,) = (prefix / "lib/bbview").iterdir()
-    other = own.with_name("libmpi.so.40" if build.kind == "mpich" else "libmpich.so.12")
-    shutil.copytree(own, other)
-    for program in [
-        [build.program("records_F08")],
-        ["sh", "-c", 'exec "$0" "$@"', build.program("records_F08")],
-    ]:
-        shutil.copy(shutil.which("true"), other / "libbbview.so")
-        node.run(prefix / "bin/bbview", "run", *program, node.file, 1, preload=None)
-    assert [report["bytes_staged"] for report in node.reports()] == [1488, 1488]

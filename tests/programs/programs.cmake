@@ -1,0 +1,5 @@
+mpi_program(records programs/records.c)
+foreach(name records profiler)
+  add_library(${name}_module MODULE programs/${name}.c)
+  target_link_libraries(${name}_module PRIVATE MPI::MPI_C ${CMAKE_DL_LIBS})
+endforeach()

@@ -1,0 +1,30 @@
+"""What the tests of the installed product share."""
+
+import os
+import subprocess
+
+NOBODY = 65534
+AS_NOBODY = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
+
+
+def run(*command, **options):
+    result = subprocess.run(
+        list(map(str, command)), capture_output=True, text=True, check=False, timeout=200, **options
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def hand_over(site):
+    """Returns the words that run a command as an ordinary user."""
+    if os.geteuid() != 0:
+        return []
+    run("chown", "-R", NOBODY, site.home)
+    site.env["HOME"] = str(site.home)
+    return AS_NOBODY
+
+
+def other_builds(build):
+    """The builds for other MPIs, which scripts/test names in BBVIEW_TEST_BUILDS."""
+    roots = filter(None, os.environ.get("BBVIEW_TEST_BUILDS", "").split(":"))
+    return [root for root in roots if not build.root.samefile(root)]
