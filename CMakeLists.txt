@@ -81,7 +81,8 @@ endfunction()
 # The tests link the products once more, under another root, with their system calls made to fail.
 function(bbview_add_products root library backend command)
   bbview_add_library(${library} SHARED bbview_front wrappers/exports.map)
-  target_link_options(${library} PRIVATE LINKER:-z,defs)
+  # Collecting garbage would remove the unused symbol of wrappers/mpi.c.
+  target_link_options(${library} PRIVATE LINKER:-z,defs LINKER:--no-gc-sections)
   set_target_properties(${library} PROPERTIES OUTPUT_NAME bbview
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
     LIBRARY_OUTPUT_DIRECTORY "${root}/${CMAKE_INSTALL_LIBDIR}")

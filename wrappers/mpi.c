@@ -5,6 +5,11 @@
 
 _Static_assert(sizeof(intptr_t) == sizeof(int64_t), "an offset must fit one argument register");
 
+/* A linker that drops unused libraries would drop the MPI from a program whose every call is
+ * defined here. This undefined symbol keeps it. Nothing refers to it, so the loader never looks for
+ * it. */
+__asm__(".globl PMPI_Comm_rank");
+
 /* MPI_ERR_OTHER, or in MPICH's family MPI_ERR_INTERN. */
 #define FAILED 16
 
@@ -15,10 +20,7 @@ static int hand_on(void *function, const char *name, PARAMETERS)
 {
     if (function)
         return ((int (*)(PARAMETERS))function)(a, b, c, d, e, f);
-    bbv_say(BBV_WARN,
-            "%s fails: no MPI that the program has loaded has it. If the linker dropped the MPI, "
-            "link with -Wl,--no-as-needed",
-            name);
+    bbv_say(BBV_WARN, "%s fails, because the program has loaded no MPI that has it", name);
     return FAILED;
 }
 

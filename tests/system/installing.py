@@ -25,6 +25,6 @@ def hand_over(site):
 
 
 def other_builds(build):
-    """The builds for other MPIs, which scripts/test names in BBVIEW_TEST_BUILDS."""
-    roots = filter(None, os.environ.get("BBVIEW_TEST_BUILDS", "").split(":"))
+    """The builds for other MPIs, which scripts/test names in BBV_TEST_BUILDS."""
+    roots = filter(None, os.environ.get("BBV_TEST_BUILDS", "").split(":"))
     return [root for root in roots if not build.root.samefile(root)]

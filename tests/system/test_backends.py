@@ -71,7 +71,7 @@ def test_a_damaged_back_end_is_named_and_an_older_one_takes_its_place(node, buil
 
 
 def test_another_mpis_back_end_is_refused_even_under_our_name(node, build, backend):
-    build.need(other_builds(build), "BBVIEW_TEST_BUILDS")
+    build.need(other_builds(build), "BBV_TEST_BUILDS")
     (foreign,) = Path(other_builds(build)[0]).glob("lib/bbview/backend-*")
     shutil.copy(foreign, backend)
     assert_passed_through(node, node.run(build.program("records"), node.file, 20), "does not fit")
@@ -133,6 +133,24 @@ os.chdir("/")
 module = ctypes.CDLL("{build.program("librecords_module.so")}")
 sys.exit(module.write_records(b"{node.file}", 20) or module.finish())"""
     assert_staged(node, python(node, script, preload="lib/libbbview.so"))
+
+
+def test_a_program_whose_every_call_is_wrapped_is_linked_with_its_mpi(node, build):
+    source = """#include <mpi.h>
+    int main(void) {
+        MPI_File file;
+        MPI_Init(0, 0);
+        MPI_File_open(MPI_COMM_WORLD, "out.dat", MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL,
+                      &file);
+        MPI_File_write_ordered(file, "ab", 2, MPI_BYTE, MPI_STATUS_IGNORE);
+        return MPI_File_close(&file) || MPI_Finalize();
+    }"""
+    (node.home / "few.c").write_text(source)
+    lib = build.library.parent
+    flags = ["-Wl,--as-needed", f"-L{lib}", f"-Wl,-rpath,{lib}", "-lbbview"]
+    run(build.mpicc, "few.c", *flags, "-o", "few", cwd=node.home)
+    node.run("./few", preload=None)
+    assert node.file.read_bytes() == b"abab" and node.total("bytes_staged") == 4
 
 
 def test_doctor_says_which_back_end_a_program_gets(node, build, backend):

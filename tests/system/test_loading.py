@@ -49,7 +49,7 @@ def test_nothing_else_is_exported_or_loaded(build):
         assert needed(library) <= {"c", "dl", "pthread"}
         # This call allocates a thread's variables when they are first used.
         assert "__tls_get_addr" not in output("nm", "-D", library)
-    assert "mpi" not in output("nm", "-D", "-u", build.library).lower()
+    assert "mpi" not in output("readelf", "-rW", build.library).lower()
 
 
 def test_a_process_without_mpi_is_left_alone(node, build):

@@ -1,6 +1,6 @@
 """One installed prefix serves every MPI, for a user who is not root.
 
-BBVIEW_TEST_BUILDS lists the builds to install, and BBVIEW_TEST_CONDA is what
+BBV_TEST_BUILDS lists the builds to install, and BBV_TEST_CONDA is what
 scripts/install-conda-mpis printed. Each build tests the MPIs of its own family."""
 
 import os
@@ -45,7 +45,7 @@ print(MPI.Get_library_version()[:40])
 def prefix(build):
     if not build.from_debian:
         pytest.skip("the builds for Debian's MPIs run these")
-    build.need(other_builds(build), "BBVIEW_TEST_BUILDS")
+    build.need(other_builds(build), "BBV_TEST_BUILDS")
     with tempfile.TemporaryDirectory(prefix="bbview-test.") as home:
         Path(home).chmod(0o755)
         for root in [build.root, *other_builds(build)]:
@@ -54,9 +54,9 @@ def prefix(build):
 
 
 def conda(name):
-    if "BBVIEW_TEST_CONDA" not in os.environ:
-        pytest.skip("needs conda-forge's MPIs in BBVIEW_TEST_CONDA")
-    return Path(os.environ["BBVIEW_TEST_CONDA"], name)
+    if "BBV_TEST_CONDA" not in os.environ:
+        pytest.skip("needs conda-forge's MPIs in BBV_TEST_CONDA")
+    return Path(os.environ["BBV_TEST_CONDA"], name)
 
 
 def python_on_debians_mpich(site):

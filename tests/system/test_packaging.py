@@ -37,7 +37,7 @@ def test_removing_one_back_ends_package_leaves_the_other_working(node, build):
         pytest.skip("a .deb needs Debian's MPI")
     other = "mpich" if build.kind == "openmpi" else "openmpi"
     roots = [root for root in other_builds(build) if root.endswith(f"/{other}")]
-    build.need(roots, f"the build for {other} in BBVIEW_TEST_BUILDS")
+    build.need(roots, f"the build for {other} in BBV_TEST_BUILDS")
     packages = node.home / "packages"
     # The main package is the one that was made with the other MPI.
     for root in [build.root, *roots]:
