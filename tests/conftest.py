@@ -13,6 +13,13 @@ def pytest_addoption(parser):
     parser.addoption("--seed", type=int, default=0, help="where the random tests start")
 
 
+def pytest_generate_tests(metafunc):
+    """A test that takes `spread` runs with each number of nodes."""
+    if "spread" in metafunc.fixturenames:
+        counts = [1, 2, 3, 4] + [7] * (metafunc.config.getoption("--effort") > 1)
+        metafunc.parametrize("spread", counts, ids="nodes{}".format)
+
+
 @pytest.fixture(scope="session")
 def build(request):
     return Build(request.config.getoption("--build"))

@@ -1,34 +1,52 @@
-/* model FILE SEED STEPS all-staged|may-pass|as-native: runs a random MPI-IO program and checks
- * every result.
+/* model FILE SEED STEPS all-staged|may-pass|as-native [OPTION...]: runs a random MPI-IO program and
+ * checks every result.
+ *
+ *   descriptors   ranks also hold POSIX descriptors, and read and write through them
+ *   locks         they lock what they touch, as they must on NFS
+ *   groups        each node or rank may have a handle of its own, with none on all ranks
+ *   hints         each open has random hints
+ *   late          any rank may come late to any step, at times by very much
  */
 #include "model.h"
 
-#include <fcntl.h>
+#include "support/hints.h"
+#include "support/options.h"
+
 #include <string.h>
-#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
-#define HANDLES 3
+#define CASUAL 3 /* handles that open one at a time */
+#define HANDLES (CASUAL + MOST_RANKS)
 #define LARGE_VIEW 50000 /* blocks, which is enough for the library to defer it */
 
 struct model model;
 
-/* The first is on all ranks, and is open whenever another is. */
+/* The first is on all ranks. Without `groups` it is open whenever another is. */
 static struct handle handles[HANDLES];
+static unsigned neighbours[MOST_RANKS]; /* the ranks of each rank's node */
 
 static unsigned everyone(void)
 {
     return (1U << model.ranks) - 1;
 }
 
-int pick_member(const struct handle *handle)
+int pick_rank(unsigned ranks)
 {
     for (;;) {
         int rank = pick(0, model.ranks - 1);
-        if (handle->members >> rank & 1)
+        if (ranks >> rank & 1)
             return rank;
     }
+}
+
+/* On a file that is older than the job, only the members of a communicator are ordered with it. */
+unsigned posix_ranks(void)
+{
+    unsigned ranks = everyone();
+    for (int i = 0; model.inherited && !handles->members && i < HANDLES; i++)
+        ranks &= handles[i].members ? handles[i].members : ranks;
+    return ranks;
 }
 
 /* There are more ranks than cores, so waiting must not spin. */
@@ -65,62 +83,106 @@ bool begin_step(unsigned actors, const struct handle *collective)
     int delay = chance(1) ? 8000000 : chance(10) ? pick(1000, 300000) : 0;
     if (pick(0, model.ranks - 1) == model.rank && delay)
         nanosleep(&(struct timespec){0, delay}, NULL);
+    FOR_EACH (rank, model.late ? actors : 0) {
+        delay = !pick(0, 999) ? 250000000 : chance(5) ? pick(1000, 3000000) : 0;
+        if (rank == model.rank && delay)
+            nanosleep(&(struct timespec){0, delay}, NULL);
+    }
     model.last_actors = actors;
     model.last_collective = collective;
     return actors >> model.rank & 1;
 }
 
+/* Opens handles on groups of ranks that do not overlap, all at one time. */
+static void open_handles(struct handle *first, const unsigned *groups, int count)
+{
+    bool only_collective = model.hints && chance(30);
+    /* A rank whose open ROMIO has put off goes to the end of the file only when that open comes. */
+    bool append = first == handles && !only_collective && chance(25);
+    int end = append ? model.size : 0;
+    unsigned actors = 0;
+    int own = MPI_UNDEFINED;
+    for (int i = 0; i < count; i++) {
+        first[i] = (struct handle){.members = groups[i],
+                                   .may_share = first == handles && !only_collective,
+                                   .only_collective = only_collective,
+                                   .shared_position = end};
+        FOR_EACH (rank, groups[i])
+            first[i].views[rank] =
+                (struct view){.etype = 1, .extent = 1, .size = 1, .position = end};
+        actors |= groups[i];
+        own = groups[i] >> model.rank & 1 ? i : own;
+    }
+    close_descriptors(~posix_ranks());
+    model.exists = true;
+    MPI_Comm comm;
+    MPI_Comm_split(MPI_COMM_WORLD, own, 0, &comm);
+    MPI_Info hints;
+    MPI_Info_create(&hints);
+    if (model.hints)
+        add_random_hints(&model.seed, hints);
+    if (only_collective)
+        MPI_Info_set(hints, "romio_no_indep_rw", "true");
+    if (begin_step(actors, NULL)) {
+        first[own].comm = comm;
+        OK(MPI_File_open(groups[own] == 1U << model.rank ? MPI_COMM_SELF : comm, model.path,
+                         MPI_MODE_CREATE | MPI_MODE_RDWR | (append ? MPI_MODE_APPEND : 0), hints,
+                         &first[own].file));
+    }
+    MPI_Info_free(&hints);
+}
+
 static void step_open(struct handle *handle)
 {
-    bool first = handle == handles;
-    handle->members = first || chance(40) ? everyone()
-                      : chance(60)        ? 1U << pick(0, model.ranks - 1)
-                                          : (unsigned)pick(1, (int)everyone());
-    bool append = first && chance(25);
-    int end = append ? model.size : 0;
-    FOR_EACH (rank, handle->members)
-        handle->views[rank] = (struct view){.etype = 1, .extent = 1, .size = 1, .position = end};
-    handle->shared_position = end;
-    handle->may_share = first;
-    handle->atomic = false;
-    MPI_Comm_split(MPI_COMM_WORLD, handle->members >> model.rank & 1 ? 0 : MPI_UNDEFINED, 0,
-                   &handle->comm);
-    if (begin_step(handle->members, NULL))
-        OK(MPI_File_open(handle->comm, model.path,
-                         MPI_MODE_CREATE | MPI_MODE_RDWR | (append ? MPI_MODE_APPEND : 0),
-                         MPI_INFO_NULL, &handle->file));
+    unsigned members = handle == handles || chance(40) ? everyone()
+                       : chance(60)                    ? 1U << pick(0, model.ranks - 1)
+                                                       : (unsigned)pick(1, (int)everyone());
+    open_handles(handle, &members, 1);
 }
 
-static void check_through_posix(int rank, bool only_size)
+static void step_open_groups(void)
 {
-    if (!begin_step(1U << rank, NULL))
-        return;
-    struct stat status;
-    OK(stat(model.path, &status));
-    EQUAL(status.st_size, model.size);
-    if (only_size)
-        return;
-    static unsigned char found[FILE_BYTES];
-    FILE *file = fopen(model.path, "rb");
-    EQUAL(fread(found, 1, FILE_BYTES, file), model.size);
-    fclose(file);
-    for (int i = 0; i < model.size; i++)
-        if (!model.undefined[i])
-            EQUAL(i * 256 + found[i], i * 256 + model.bytes[i]);
+    bool alone = chance(50);
+    unsigned groups[MOST_RANKS];
+    int count = 0;
+    FOR_EACH (rank, everyone())
+        if (alone || __builtin_ctz(neighbours[rank]) == rank)
+            groups[count++] = alone ? 1U << rank : neighbours[rank];
+    open_handles(handles + CASUAL, groups, count);
 }
 
-static void step_close(struct handle *handle)
+static void step_check(bool only_size)
 {
-    for (int i = HANDLES - 1; handle == handles && i > 0; i--)
-        if (handles[i].members)
-            step_close(&handles[i]);
-    if (begin_step(handle->members, NULL)) {
+    if (posix_ranks())
+        check_through_posix(pick_rank(posix_ranks()), only_size);
+}
+
+static void close_handle(struct handle *handle)
+{
+    if (handle->members && begin_step(handle->members, NULL)) {
         OK(MPI_File_close(&handle->file));
         MPI_Comm_free(&handle->comm);
     }
     handle->members = 0;
-    if (handle == handles && chance(50))
-        check_through_posix(pick(0, model.ranks - 1), false);
+    close_descriptors(~posix_ranks());
+}
+
+static void close_from(int first)
+{
+    for (int i = HANDLES - 1; i >= first; i--)
+        close_handle(&handles[i]);
+}
+
+static void step_close(struct handle *handle)
+{
+    if (handle == handles && !(model.groups && chance(30)))
+        close_from(0);
+    else if (handle >= handles + CASUAL && chance(50))
+        close_from(CASUAL);
+    else
+        close_handle(handle);
+    if (!handles->members && chance(50))
+        step_check(false);
 }
 
 static void step_view(struct handle *handle)
@@ -138,7 +200,8 @@ static void step_view(struct handle *handle)
     FOR_EACH (rank, handle->members)
         handle->views[rank] = (struct view){.displacement = displacement, .etype = etype};
     for (int block = 0; block < blocks; block++) {
-        int owner = kind == 3 && block >= model.ranks ? pick_member(handle) : block % model.ranks;
+        int owner =
+            kind == 3 && block >= model.ranks ? pick_rank(handle->members) : block % model.ranks;
         length = kind == 2 ? length : pick(1, 2);
         FOR_EACH (rank, handle->members & (kind < 2 ? ~0U : 1U << owner)) {
             struct view *view = &handle->views[rank];
@@ -151,7 +214,7 @@ static void step_view(struct handle *handle)
     }
     FOR_EACH (rank, handle->members)
         handle->views[rank].extent = extent * etype;
-    handle->may_share = kind < 2 && handle == handles;
+    handle->may_share = kind < 2 && handle == handles && !handle->only_collective;
     bool rewind = handle->shared_position;
     handle->shared_position = 0;
     int times = chance(20) ? 2 : 1;
@@ -185,7 +248,7 @@ static bool contiguous(const struct view *view)
 static void step_seek(struct handle *handle)
 {
     bool shared = handle->may_share && chance(30);
-    int rank = pick_member(handle);
+    int rank = pick_rank(handle->members);
     struct view *view = &handle->views[rank];
     int *pointer = shared ? &handle->shared_position : &view->position;
     int target = pick(0, FILE_BYTES / view->extent * view->size / view->etype / 2);
@@ -200,7 +263,7 @@ static void step_seek(struct handle *handle)
 
 static void step_ask(const struct handle *handle)
 {
-    int rank = pick_member(handle);
+    int rank = pick_rank(handle->members);
     const struct view *view = &handle->views[rank];
     bool shared = handle->may_share && chance(30);
     if (!begin_step(1U << rank, NULL))
@@ -222,7 +285,9 @@ static void step_resize(const struct handle *handle)
 {
     int how = pick(0, 5);
     int size = chance(20) ? 0 : pick(0, FILE_BYTES);
-    int rank = pick(0, model.ranks - 1);
+    if (how == 1 && !posix_ranks())
+        return;
+    int rank = pick_rank(how == 1 ? posix_ranks() : everyone());
     /* Open MPI's preallocate goes through the view. */
     bool preallocate = how == 0 && handle->may_share;
     FOR_EACH (member, handle->members)
@@ -239,41 +304,82 @@ static void step_resize(const struct handle *handle)
                          : MPI_File_set_size(handle->file, size));
 }
 
-static void step(void)
+/* Between hosts, Open MPI keeps the shared pointers of all of a file's handles in one place. */
+static void restore_shared_pointer(void)
 {
-    struct handle *handle =
-        handles->members && chance(25) ? &handles[pick(1, HANDLES - 1)] : handles;
-    int what = pick(0, 99);
-    bool resets_shared =
-        handle != handles && (handle->members ? what >= 70 && what < 77 : what < 8);
-    if (!handle->members && (handle == handles || what < 8))
-        step_open(handle);
-    else if (!handle->members)
-        step_access(handles);
-    else if (what < (handle == handles ? 1 : 15))
-        step_close(handle);
-    else if (what < 70)
-        step_access(handle);
-    else if (what < 77)
-        step_view(handle);
-    else if (what < 83)
-        step_seek(handle);
-    else if (what < 91)
-        step_ask(handle);
-    else if (what < 93)
-        step_resize(handle);
-    else if (what < 95)
-        check_through_posix(pick(0, model.ranks - 1), chance(50));
-    else if (what < 98 && begin_step(handle->members, NULL))
-        OK(MPI_File_sync(handle->file));
-    /* Between hosts, Open MPI keeps the shared pointers of all of a file's handles in one place. */
-    if (resets_shared && handles->may_share && begin_step(everyone(), NULL))
+    if (handles->members && handles->may_share && begin_step(everyone(), NULL))
         OK(MPI_File_seek_shared(handles->file, handles->shared_position, MPI_SEEK_SET));
-    if (what >= 98 && handle->members) {
+}
+
+static void step_on(struct handle *handle)
+{
+    int what = pick(0, 99);
+    int closes = handle >= handles + CASUAL ? 5 : handle > handles ? 15 : model.reopens;
+    if (what < closes) {
+        step_close(handle);
+    } else if (what < 70) {
+        step_access(handle);
+    } else if (what < 77) {
+        step_view(handle);
+        if (handle != handles)
+            restore_shared_pointer();
+    } else if (what < 83) {
+        step_seek(handle);
+    } else if (what < 91) {
+        step_ask(handle);
+    } else if (what < 93) {
+        step_resize(handle);
+    } else if (what < 95) {
+        step_check(chance(50));
+    } else if (what < 98) {
+        if (begin_step(handle->members, NULL))
+            OK(MPI_File_sync(handle->file));
+    } else {
         handle->atomic = !handle->atomic && chance(15);
         if (begin_step(handle->members, NULL))
             OK(MPI_File_set_atomicity(handle->file, handle->atomic));
     }
+}
+
+static struct handle *pick_open_handle(int first)
+{
+    struct handle *chosen = NULL;
+    for (int i = first, seen = 0; i < HANDLES; i++)
+        if (handles[i].members && !pick(0, seen++))
+            chosen = &handles[i];
+    return chosen;
+}
+
+static void step(void)
+{
+    struct handle *casual = &handles[pick(1, CASUAL - 1)];
+    bool idle = !pick_open_handle(0);
+    if (model.descriptors && chance(idle ? 70 : 15)) {
+        step_descriptor();
+    } else if (model.groups && !pick_open_handle(CASUAL) && chance(idle ? 50 : 1)) {
+        step_open_groups();
+        restore_shared_pointer();
+    } else if (!handles->members && (!model.groups || chance(idle ? 70 : 1))) {
+        step_open(handles);
+    } else if (idle || (!casual->members && chance(2))) {
+        step_open(casual);
+        restore_shared_pointer();
+    } else {
+        step_on(handles->members && chance(75) ? handles : pick_open_handle(0));
+    }
+}
+
+static void find_neighbours(void)
+{
+    char own[256] = "";
+    char all[MOST_RANKS][sizeof own];
+    gethostname(own, 64);
+    const char *directory = getenv("BBVIEW_DIR");
+    strncat(own, directory ? directory : "", sizeof own - 65);
+    MPI_Allgather(own, sizeof own, MPI_CHAR, all, sizeof own, MPI_CHAR, MPI_COMM_WORLD);
+    FOR_EACH (rank, everyone())
+        FOR_EACH (other, everyone())
+            neighbours[rank] |= (unsigned)!strcmp(all[rank], all[other]) << other;
 }
 
 int main(int argc, char **argv)
@@ -283,18 +389,34 @@ int main(int argc, char **argv)
                            .rank = world_rank(),
                            .ranks = world_size(),
                            .path = argv[1],
-                           .writes_may_pass = strcmp(argv[4], "all-staged") != 0,
-                           .as_native = !strcmp(argv[4], "as-native")};
+                           .inherited = !access(argv[1], F_OK),
+                           .writes_may_pass = !has_option(argv + 4, "all-staged"),
+                           .as_native = has_option(argv + 4, "as-native"),
+                           .descriptors = has_option(argv + 4, "descriptors"),
+                           .locks = has_option(argv + 4, "locks"),
+                           .groups = has_option(argv + 4, "groups"),
+                           .hints = has_option(argv + 4, "hints"),
+                           .late = has_option(argv + 4, "late")};
+    model.exists = model.inherited;
+    model.reopens = model.descriptors || model.groups || model.hints ? 4 : 1;
     CHECK(model.ranks <= MOST_RANKS);
+    find_neighbours();
+    /* Where ROMIO has not opened a file, its descriptor is 0; and a terminal there takes writes. */
+    FILE *input = tmpfile();
+    EQUAL(dup2(fileno(input), STDIN_FILENO), STDIN_FILENO);
+
     for (long i = 0, steps = strtol(argv[3], NULL, 10); i < steps; i++) {
         snprintf(check_context, sizeof check_context, "(rank %d, step %ld)", model.rank, i);
         if (getenv("MODEL_TRACE") && !model.rank)
             fprintf(stderr, "step %ld\n", i);
         step();
+        EQUAL(lseek(STDIN_FILENO, 0, SEEK_END), 0);
     }
-    if (handles->members)
-        step_close(handles);
+    close_from(0);
+    close_descriptors(everyone());
     FOR_EACH (rank, everyone())
         check_through_posix(rank, false);
+    EQUAL(lseek(STDIN_FILENO, 0, SEEK_END), 0);
+    fclose(input);
     return MPI_Finalize();
 }

@@ -6,9 +6,9 @@
 #include "support/check.h"
 #include "support/random.h"
 
-#define MOST_RANKS 8
+#define MOST_RANKS 12
 #define FILE_BYTES 16384
-#define MOST_TILE 512
+#define MOST_TILE (48 * MOST_RANKS)
 
 struct view {
     int displacement, etype, extent, size;
@@ -23,6 +23,7 @@ struct handle {
     struct view views[MOST_RANKS];
     /* Handles on one file can end up with one shared pointer in both MPIs, so only one uses it. */
     bool may_share, atomic;
+    bool only_collective; /* as its hints promise */
     int shared_position;
 };
 
@@ -31,12 +32,15 @@ struct model {
     int rank, ranks;
     const char *path;
     unsigned char bytes[FILE_BYTES];
-    int size;
+    int size, last_written;
+    bool exists, inherited; /* the file is there now; it was there before the job */
     /* MPI itself leaves anything in preallocated space, and in the gaps of a write that extends the
      * file. */
     bool undefined[FILE_BYTES];
     bool writes_may_pass;
     bool as_native; /* collective calls may be MPI's alone, and then need not wait for all ranks */
+    bool descriptors, locks, groups, hints, late; /* the options, see model.c */
+    int reopens; /* the percentage of its steps that close the first handle */
     unsigned last_actors;
     const struct handle *last_collective;
 };
@@ -63,12 +67,19 @@ static inline int offset_of(const struct view *view, int stream)
            view->offsets[stream % view->size];
 }
 
-int pick_member(const struct handle *handle);
+int pick_rank(unsigned ranks);
+
+/* The ranks that may reach the file through POSIX now. */
+unsigned posix_ranks(void);
 
 /* Orders the next step after the last one, and says whether this rank acts in it. A blocking
  * collective read or write names its handle, since the call itself may be the only order. */
 bool begin_step(unsigned actors, const struct handle *collective);
 
 void step_access(struct handle *handle);
+
+void step_descriptor(void);
+void close_descriptors(unsigned ranks);
+void check_through_posix(int rank, bool only_size);
 
 #endif

@@ -123,6 +123,8 @@ static struct access choose(const struct handle *handle)
 {
     struct access access = {.write = chance(72), .collective = chance(60), .large = chance(25)};
     access.spread = chance(25);
+    if (handle->only_collective)
+        access.collective = true;
     access.pointer = handle->may_share && chance(20) ? SHARED : chance(60) ? EXPLICIT : INDIVIDUAL;
     bool ordered = access.collective && access.pointer == SHARED;
     /* The ROMIO inside Open MPI 4 has no nonblocking collectives, and crashes on them. */
@@ -137,7 +139,7 @@ static struct access choose(const struct handle *handle)
 void step_access(struct handle *handle)
 {
     struct access access = choose(handle);
-    unsigned actors = access.collective ? handle->members : 1U << pick_member(handle);
+    unsigned actors = access.collective ? handle->members : 1U << pick_rank(handle->members);
     static bool taken[FILE_BYTES];
     memset(taken, 0, sizeof taken);
     /* Ranks that write alike fill each other's gaps, as they mostly do in programs. */
@@ -163,6 +165,7 @@ void step_access(struct handle *handle)
             if (access.write) {
                 random_fill(&model.seed, &model.bytes[offset], 1);
                 model.undefined[offset] = false;
+                model.last_written = i ? model.last_written : offset;
                 model.size = offset < model.size ? model.size : offset + 1;
             }
             taken[offset] = true;
@@ -186,4 +189,7 @@ void step_access(struct handle *handle)
                 model.rank, access.write, access.collective, access.pointer, access.form,
                 access.spread, access.at, access.count);
     perform(handle, &access);
+    /* Told not to sieve, ROMIO leaves the pointer in the wrong place after some strided calls. */
+    if (model.hints && access.pointer == INDIVIDUAL)
+        OK(MPI_File_seek(handle->file, handle->views[model.rank].position, MPI_SEEK_SET));
 }

@@ -1,8 +1,16 @@
 """Random programs over all of MPI-IO, against a model of the file."""
 
+import random
+import signal
+import time
+import zlib
+
 import pytest
+from support.crash import Crash
+from support.harness import kill, send, sequence
 
 STEPS = 500
+WIDE_STEPS = 200  # with more ranks than cores, a step takes far longer
 
 SETTINGS = {
     "safe": {},
@@ -11,22 +19,125 @@ SETTINGS = {
     "auto": {"stage": "auto"},
 }
 
+# Open MPI 4's own aggregators get some strided reads and writes wrong.
+PLAIN = {"OMPI_MCA_fcoll": "individual"}
+COMPONENTS = [{"OMPI_MCA_io": "^ompio"}, PLAIN | {"OMPI_MCA_sharedfp": "lockedfile"}, PLAIN]
+AGGREGATORS = ["vulcan", "dynamic", "dynamic_gen2", "two_phase"]
+
+
+@pytest.fixture
+def seeds(request, effort, seed):
+    first = zlib.crc32(request.node.name.encode()) % 1000
+    return [1000 * (seed + turn) + first for turn in range(effort)]
+
+
+def start(site, seed, *options, env=PLAIN, **settings):
+    print("seed", seed, options, env, settings)
+    site.file.unlink(missing_ok=True)
+    steps = STEPS if site.nodes < 3 and "late" not in options else WIDE_STEPS
+    command = [site.build.program("model"), site.file, seed, steps, *options]
+    return site.start(*command, yields=True, env=env, buffer_size=1000, **settings)
+
+
+def run(site, seed, *options, **settings):
+    assert "libbbview" not in start(site, seed, *options, **settings).finish().err
+    site.assert_clean()
+
+
+def any_settings(seed, stage):
+    return random.Random(seed).choice(list(SETTINGS.values())) | {"stage": stage}
+
+
+def component(seed):
+    return COMPONENTS[seed % len(COMPONENTS)]
+
+
+def expectation(stage):
+    return "as-native" if stage == "auto" else "may-pass"
+
 
 @pytest.mark.parametrize("name", SETTINGS)
-def test_random_program(site, build, name, effort, seed):
-    # Open MPI 4's own aggregators return wrong bytes from some strided reads.
-    env = {"OMPI_MCA_fcoll": "individual"}
+def test_random_program(site, name, seeds):
     all_staged = site.nodes == 1 and name in ("safe", "burst")
-    expectation = "all-staged" if all_staged else "as-native" if name == "auto" else "may-pass"
-    for turn in range(effort):
-        site.file.unlink(missing_ok=True)
-        program_seed = 1000 * (seed + turn) + 10 * list(SETTINGS).index(name) + site.nodes
-        print("seed", program_seed)
-        arguments = [site.file, program_seed, STEPS, expectation]
-        job = site.run(
-            build.program("model"), *arguments, env=env, buffer_size=1000, **SETTINGS[name]
-        )
-        assert "libbbview" not in job.err
-        site.assert_clean()
+    for seed in seeds:
+        run(site, seed, "all-staged" if all_staged else expectation(name), **SETTINGS[name])
     assert site.total("bytes_staged") > 0
     assert not all_staged or site.total("bytes_staged") > site.total("bytes_passed")
+
+
+@pytest.mark.parametrize("stage", ["auto", "always"])
+def test_late_ranks(new_site, stage, spread, seeds):
+    site = new_site(spread)
+    for seed in seeds:
+        run(site, seed, expectation(stage), "late", **any_settings(seed, stage))
+    assert site.total("bytes_staged") > 0
+
+
+@pytest.mark.parametrize("way", ["descriptors", "groups"])
+def test_other_ways_to_the_file(new_site, way, spread, seeds):
+    site = new_site(spread)
+    for turn, seed in enumerate(seeds):
+        stage = "auto" if (spread + turn) % 2 else "always"
+        both = ["descriptors", "groups", "late"] if turn % 4 > 1 else []
+        run(site, seed, "as-native", way, *both, **any_settings(seed, stage))
+    assert site.total("bytes_staged") > 0
+
+
+@pytest.mark.parametrize("stage", ["auto", "always"])
+def test_hints_and_components(site, stage, seeds):
+    for seed in seeds:
+        run(site, seed, "as-native", "hints", env=component(seed), **any_settings(seed, stage))
+    assert site.total("bytes_staged") > 0
+
+
+@pytest.mark.parametrize("aggregator", AGGREGATORS)
+def test_replay_under_any_hints_and_aggregator(new_site, aggregator, seeds):
+    """Here the program has no collective call that passes through, so MPI's faults stay out."""
+    for seed in seeds:
+        print("seed", seed)
+        site = new_site(1 + seed % 3)
+        crash = Crash(site, seed, 40, "hints")
+        crash.start({"OMPI_MCA_fcoll": aggregator}, buffer_size="64K").finish()
+        assert crash.succeeded() and site.total("bytes_staged") > 0
+        crash.check()
+
+
+@pytest.mark.parametrize("hint", ["romio_cb_pfr enable", "romio_no_indep_rw true"])
+def test_replay_under_a_hint_of_the_site(new_site, build, hint):
+    site = new_site(2)
+    (site.home / "hints").write_text(hint + "\n")
+    env = COMPONENTS[0] | {"ROMIO_HINTS": str(site.home / "hints")}
+    for preload in (None, True):
+        site.file.unlink(missing_ok=True)
+        site.run(build.program("blocks"), site.file, 25, 20, 0, env=env, preload=preload)
+        assert site.file.read_bytes() == sequence(25 * 20 * site.ranks, first=1)
+    assert site.total("bytes_staged") > 0
+
+
+@pytest.mark.parametrize("fate", ["stopped", "killed"])
+def test_agent_meets_a_fate(site, fate, seeds):
+    for seed in seeds:
+        chance = random.Random(seed)
+        job = start(site, seed, "may-pass", **any_settings(seed, "always"))
+        deadline, struck = time.monotonic() + site.timeout, 0
+        while job.process.poll() is None and time.monotonic() < deadline:
+            time.sleep(chance.random() / 10)
+            agent = site.agents(chance.randrange(site.nodes))
+            if fate == "stopped":
+                send(agent, signal.SIGSTOP)
+                time.sleep(chance.random() / 10)
+                send(agent, signal.SIGCONT)
+            elif not struck:
+                kill(agent)
+            struck += len(agent)
+        job.finish()
+        assert struck
+    assert site.total("bytes_staged") > 0
+
+
+@pytest.mark.parametrize("option", ["descriptors", "groups", "hints"])
+def test_the_model_is_right_about_native_mpi(new_site, option, seeds):
+    site = new_site(2)
+    for seed in seeds:
+        env = component(seed) if option == "hints" else PLAIN
+        run(site, seed, "as-native", option, env=env, preload=None)

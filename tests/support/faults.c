@@ -1,63 +1,36 @@
 /* Linked into a second copy of the library and the command, in front of their system calls and
- * allocations. BBVIEW_TEST_FAULT is "WHO N HOW WITNESS": in the process WHO (a rank's number,
- * "agent", or a command's name) call number N fails "once", "always" from there on, or "kills" the
- * process, and the file WITNESS is created to show that it came to that. */
-#include <dirent.h>
+ * allocations, which fail as fault_plan.h says. The build wraps the call that each line at the end
+ * names. */
+#include "fault_stores.h"
+
 #include <errno.h>
-#include <fcntl.h>
-#include <pthread.h>
-#include <signal.h>
-#include <spawn.h>
-#include <stdatomic.h>
-#include <stdbool.h>
-#include <stdint.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
-static long target;
-static char how;
-static const char *witness;
-static atomic_long calls;
-
-__attribute__((constructor)) static void read_plan(int argc, char **argv)
+static bool fails(const char *name, intptr_t first_argument, int error)
 {
-    const char *plan = getenv("BBVIEW_TEST_FAULT");
-    const char *self = getenv("OMPI_COMM_WORLD_RANK");
-    self = self ? self : getenv("PMI_RANK");
-    self = self ? self : argc > 1 ? argv[1] : "";
-    size_t length = strlen(self);
-    if (!plan || strncmp(plan, self, length) != 0 || plan[length] != ' ')
-        return;
-    char *rest;
-    target = strtol(plan + length, &rest, 10);
-    how = rest[1];
-    witness = strchr(rest + 1, ' ') + 1;
-}
-
-static bool fails(int error)
-{
-    long call = ++calls;
-    if (!target || call < target || (call > target && how != 'a'))
+    if (strcmp(plan.what, *plan.what ? name : "") != 0 || !plan_in_force() ||
+        !plan_strikes(name, (int)first_argument))
         return false;
-    if (call == target)
-        syscall(SYS_close, syscall(SYS_openat, AT_FDCWD, witness, O_CREAT | O_WRONLY, 0600));
-    if (how == 'k')
-        raise(SIGKILL);
     errno = error;
     return true;
 }
 
 /* Every one of these takes at most six arguments that fit a register. */
 #define ARGUMENTS intptr_t a, intptr_t b, intptr_t c, intptr_t d, intptr_t e, intptr_t f
-#define FAULT_IF(condition, Result, name, failure, error)                                          \
+#define WRAP(condition, afterwards, Result, name, failure, error)                                  \
     Result __real_##name(ARGUMENTS);                                                               \
     Result __wrap_##name(ARGUMENTS)                                                                \
     {                                                                                              \
-        return (condition) && fails(error) ? (failure) : __real_##name(a, b, c, d, e, f);          \
+        bool failed = (condition) && fails(#name, a, error);                                       \
+        Result result = failed ? (failure) : __real_##name(a, b, c, d, e, f);                      \
+        int saved = errno;                                                                         \
+        afterwards;                                                                                \
+        watch_stores();                                                                            \
+        errno = saved;                                                                             \
+        return result;                                                                             \
     }
-#define FAULT(...) FAULT_IF(true, __VA_ARGS__)
+#define FAULT(...) WRAP(true, , __VA_ARGS__)
+#define FAULT_IF(condition, ...) WRAP(condition, , __VA_ARGS__)
+#define FAULT_THEN(afterwards, ...) WRAP(true, afterwards, __VA_ARGS__)
 
 /* Unlocking, and getting or setting a descriptor's flags, cannot fail. */
 static bool fcntl_may_fail(int command, const struct flock *lock)
@@ -71,10 +44,13 @@ FAULT(void *, calloc, NULL, ENOMEM)
 FAULT(void *, aligned_alloc, NULL, ENOMEM)
 FAULT(void *, reallocarray, NULL, ENOMEM)
 FAULT(void *, strdup, NULL, ENOMEM)
-FAULT(intptr_t, mmap, -1, ENOMEM)
+FAULT_THEN(note_mapping(result, b, c, d), intptr_t, mmap, -1, ENOMEM)
+FAULT_IF(forget_mapping(a), int, munmap, -1, EINVAL)
 FAULT(int, madvise, -1, ENOMEM)
 FAULT(int, open, -1, EMFILE)
 FAULT(int, openat, -1, EMFILE)
+/* A close that fails has still closed. */
+FAULT_THEN(failed ? syscall(SYS_close, a) : 0, int, close, -1, EIO)
 FAULT(int, mkdir, -1, ENOSPC)
 FAULT(int, scandirat, -1, ENOMEM)
 FAULT(int, unlinkat, -1, EIO)
@@ -85,6 +61,7 @@ FAULT(int, statfs, -1, EIO)
 FAULT(ssize_t, readlink, -1, ENOMEM)
 FAULT(ssize_t, pread, -1, EIO)
 FAULT(ssize_t, pwrite, -1, ENOSPC)
+FAULT(ssize_t, pwritev, -1, ENOSPC)
 FAULT(int, ftruncate, -1, EIO)
 FAULT(int, fallocate, -1, EIO)
 FAULT(int, posix_fallocate, ENOSPC, ENOSPC)

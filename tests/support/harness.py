@@ -39,12 +39,22 @@ def eventually(condition, what, seconds=30):
     return result
 
 
+def thread_states(pid):
+    tasks = Path(f"/proc/{pid}/task").iterdir()
+    return {(task / "stat").read_text().rsplit(")")[-1].split()[0] for task in tasks}
+
+
 def alive(pid):
     with suppress(OSError):
         # A process is not gone, and its locks with it, until all of its threads are.
-        tasks = Path(f"/proc/{pid}/task").iterdir()
-        return any((t / "stat").read_text().rsplit(")")[-1].split()[0] != "Z" for t in tasks)
+        return bool(thread_states(pid) - {"Z"})
     return Path(f"/proc/{pid}/fd/0").exists()
+
+
+def stopped(pid):
+    with suppress(OSError):
+        return thread_states(pid) <= {"T", "Z"}
+    return not alive(pid)
 
 
 def send(pids, number):
@@ -110,7 +120,11 @@ class Job:
         return self
 
     def finish(self, check=True):
-        self.code = self.process.wait(self.site.timeout)
+        try:
+            self.code = self.process.wait(self.site.timeout)
+        except subprocess.TimeoutExpired:
+            self.stop()
+            raise AssertionError(f"the job hangs\n{self.streams[1].read_text()}") from None
         self.out, self.err = (path.read_text(errors="replace") for path in self.streams)
         assert not check or self.code == 0, self.out + self.err
         return self
@@ -149,6 +163,8 @@ class Site:
         self.dirs = [home / f"node{n}" for n in range(self.nodes)]
         for directory in self.dirs:
             directory.mkdir()
+        self.entries = [[] for _ in self.dirs]  # for each node, a command that runs things there
+        self.launched = True  # a job of one rank starts faster without the launcher
         self.file = home / "out.dat"
         self.jobs = []
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("BBVIEW_")} | {
@@ -162,6 +178,7 @@ class Site:
             "OMPI_MCA_hwloc_base_binding_policy": "none",
             "OMPI_MCA_odls_base_sigkill_timeout": "0",
             "OMPI_MCA_mpi_yield_when_idle": "1",
+            "OMPI_MCA_ess_singleton_isolated": "1",
             "OMPI_MCA_pml": "ob1",
             "OMPI_MCA_btl": "self,vader",
             "OMPI_MCA_oob_tcp_if_include": "lo",
@@ -173,13 +190,17 @@ class Site:
     def settings(self, **values):
         return {f"BBVIEW_{name.upper()}": str(value) for name, value in values.items()}
 
-    def start(self, *command, preload=True, env=None, **settings):
+    def start(self, *command, preload=True, yields=False, env=None, **settings):
+        """`yields` is for programs that are linked with MPI; see yield.c."""
         preload = str(self.library) if preload is True else preload or ""
+        if yields:
+            preload += f":{self.build.program('libyield.so')}"
         line = [self.build.launcher]
-        for count, directory in zip(self.counts, self.dirs):
+        for count, directory, entry in zip(self.counts, self.dirs, self.entries):
             variables = [f"BBVIEW_DIR={settings.get('dir', directory)}", f"LD_PRELOAD={preload}"]
-            line += ["-n", str(count), "env", *variables, *map(str, command), ":"]
-        self.jobs.append(Job(self, line[:-1], self.env | self.settings(**settings) | (env or {})))
+            line += ["-n", str(count), *entry, "env", *variables, *map(str, command), ":"]
+        line = line[:-1] if self.launched else line[3:-1]
+        self.jobs.append(Job(self, line, self.env | self.settings(**settings) | (env or {})))
         return self.jobs[-1]
 
     def run(self, *command, **options):
@@ -195,7 +216,7 @@ class Site:
 
     def bbview(self, *arguments, node=0, code=0, command=None, env=None, **options):
         result = subprocess.run(
-            [command or self.build.command, *map(str, arguments)],
+            [*self.entries[node], command or self.build.command, *map(str, arguments)],
             cwd=self.home,
             env=self.env | {"BBVIEW_DIR": str(self.dirs[node])} | (env or {}),
             capture_output=True,

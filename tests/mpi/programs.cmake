@@ -1,0 +1,6 @@
+target_sources(model PRIVATE mpi/model_descriptors.c)
+mpi_program(blocks mpi/blocks.c)
+add_library(yield MODULE support/yield.c)
+target_link_libraries(yield PRIVATE ${CMAKE_DL_LIBS})
+add_library(mpi_faults MODULE support/mpi_faults.c)
+target_link_libraries(mpi_faults PRIVATE MPI::MPI_C ${CMAKE_DL_LIBS})
