@@ -11,8 +11,8 @@
  *   hints          each open has random hints
  *   late           ranks come late to writes, at times by very much
  *   flood          one rank alone makes tiny scattered writes, as fast as it can
- *   then=LETTERS   what follows each write, as in `enum extra`; after the last, it waits to be
- * killed
+ *   then=LETTERS   what follows each write, as in `enum extra`
+ *   hold           after the last step it waits to be killed
  */
 #include "support/check.h"
 #include "support/hints.h"
@@ -45,7 +45,7 @@ enum extra {
 };
 
 static struct {
-    bool fine, hints, late, flood;
+    bool fine, hints, late, flood, hold;
     uint64_t hint_seed;
     const char *extras;
 } options;
@@ -163,7 +163,7 @@ static int run(struct journal *journal, const char *path, uint64_t seed, long st
         if (!code && step.extra == SYNC)
             journal->of[rank].synced = number;
     }
-    if (options.extras && !on_any_rank(code)) {
+    if (options.hold && !on_any_rank(code)) {
         journal->of[rank].finished = 1;
         pause();
     }
@@ -230,6 +230,7 @@ int main(int argc, char **argv)
     options.hints = has_option(argv + 5, "hints");
     options.late = has_option(argv + 5, "late");
     options.flood = has_option(argv + 5, "flood");
+    options.hold = has_option(argv + 5, "hold");
     options.extras = option_value(argv + 5, "then=");
     int fd = open("journal", O_RDWR | O_CREAT, 0600);
     OK(ftruncate(fd, sizeof(struct journal)));

@@ -4,11 +4,9 @@ with the data recoverable. With --effort 80 or more, every N is tried."""
 import random
 
 import pytest
-from support.crash import Crash, fault, witnessed
+from support.crash import TOUR, Crash, fault, witnessed
 from support.harness import eventually, with_gaps
 
-# These steps include a sync, a read, a reopen and an independent write.
-PROGRAM = [1, 7]
 EVERY = 80
 COMMUNICATION = ["Isend", "Irecv", "Test", "Iallreduce", "Allgather", "Comm_create"]
 
@@ -16,12 +14,14 @@ COMMUNICATION = ["Isend", "Irecv", "Test", "Iallreduce", "Allgather", "Comm_crea
 def fail_once(site, who, number, how, stage="always", mode=None):
     """Returns the calls that the plan came to, and whether the program saw an error."""
     print("call", number, "of", who, stage)
-    crash = Crash(site, *PROGRAM, *(["fine", "late"] if stage == "auto" else []), faulty=True)
+    crash = Crash(site, *TOUR, *(["fine", "late"] if stage == "auto" else []), faulty=True)
     site.timeout = 40
     preload = f"{site.library}:{site.build.program('libmpi_faults.so')}" if "MPI_" in who else True
     mode = mode or ("burst" if number % 2 or "agent" in who else "safe")
     env = fault(site, who, number, how)
-    crash.start(env, preload=preload, mode=mode, stage=stage, buffer_size="256K").finish()
+    # Replay writes collectively only where its windows are full.
+    window = "4K" if "write_at_all" in who else "256K"
+    crash.start(env, preload=preload, mode=mode, stage=stage, buffer_size=window).finish()
 
     eventually(lambda: not site.agents(), "the agents have left")
     reported = not crash.succeeded()
@@ -97,9 +97,9 @@ def test_communication_fails_once(new_site, call, effort, seed):
 
 
 @pytest.mark.parametrize("how", ["once", "always"])
-@pytest.mark.parametrize("call", ["File_write_at_all", "File_set_view"])
+@pytest.mark.parametrize("call", ["File_write_at", "File_write_at_all", "File_set_view"])
 def test_a_call_of_replay_fails(new_site, call, how, effort, seed):
-    assert sweep(lambda: new_site(2, ranks=2), f"{seed % 2}:MPI_{call}", how, 2 * effort, seed)
+    assert sweep(lambda: new_site(2, ranks=2), f"{seed % 2}:MPI_{call}", how, effort, seed)
 
 
 @pytest.mark.parametrize("how", ["once", "always", "kills"])

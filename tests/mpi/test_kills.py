@@ -7,7 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support.crash import Crash, fault, has_staged, witnessed
+from support.crash import TOUR, Crash, fault, has_staged, witnessed
 from support.harness import eventually, kill, send
 
 STEPS = 60
@@ -142,7 +142,7 @@ def test_kill_at_each_step_from_open_to_close(new_site, who, nodes, effort, seed
 
     def trial(number, how="kills"):
         site = new_site(nodes, ranks=2)
-        crash = Crash(site, 1, 7, faulty=True)
+        crash = Crash(site, *TOUR, faulty=True)
         mode = "burst" if "agent" in who else "safe"
         crash.start(fault(site, who, number, how), mode=mode, buffer_size="256K").finish(False)
         kill([row.pid for row in crash.journal() if row.pid and not row.finished])

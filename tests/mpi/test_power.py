@@ -77,7 +77,7 @@ def reboot(site):
 
 def cut_power(site, disks, mode, stage, extras, seed, commit):
     print("seed", seed, mode, stage, extras, "commit" if commit else "")
-    crash = Crash(site, seed, len(extras), "fine", f"then={extras}")
+    crash = Crash(site, seed, len(extras), "fine", "hold", f"then={extras}")
     job = crash.start(mode=mode, stage=stage)
     everything = crash.await_ranks(lambda row: row.finished == 1, "the last write") + site.agents()
     assert has_staged(site)
@@ -131,7 +131,7 @@ def test_power_cut_after_a_random_program(on_disks, effort, seed):
 def test_a_burst_sync_covers_the_names_of_the_logs(new_site):
     """ext4 syncs a new file's name along with it, so no power cut there can show this."""
     site = new_site(1, ranks=1)
-    crash = Crash(site, 2, 1, "then=s", faulty=True)
+    crash = Crash(site, 2, 1, "then=s", "hold", faulty=True)
     crash.start(fault(site, "0:fsync", 1, "notes"), mode="burst")
     crash.await_ranks(lambda row: row.finished == 1, "the sync")
     assert ["fsync", str(site.staged_files("*.log")[0].parent)] in witnessed(site)

@@ -12,6 +12,10 @@ Progress = namedtuple("Progress", "pid began returned synced finished")
 ENVIRONMENT = {"OMPI_MCA_fcoll": "individual"}
 
 
+# A short program with an independent write, and with everything that can follow a write.
+TOUR = [1, 7, "then=rs.opls"]
+
+
 def fault(site, who, number, how):
     """The environment for a plan of support/fault_plan.h."""
     return {"BBVIEW_TEST_FAULT": f"{who} {number} {how} {site.home}/witness"}

@@ -9,7 +9,7 @@ static bool fails(const char *name, const void *caller)
 {
     Dl_info object;
     return !strcmp(plan.what, name) && dladdr(caller, &object) &&
-           strstr(basename(object.dli_fname), "bbview") && plan_in_force() &&
+           strstr(object.dli_fname, "/bbview/backend-") && plan_in_force() &&
            plan_strikes(name, -1);
 }
 
