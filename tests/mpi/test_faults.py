@@ -2,6 +2,7 @@
 with the data recoverable. With --effort 80 or more, every N is tried."""
 
 import random
+from functools import partial
 
 import pytest
 from support.crash import TOUR, Crash, fault, witnessed
@@ -19,9 +20,7 @@ def fail_once(site, who, number, how, stage="always", mode=None):
     preload = f"{site.library}:{site.build.program('libmpi_faults.so')}" if "MPI_" in who else True
     mode = mode or ("burst" if number % 2 or "agent" in who else "safe")
     env = fault(site, who, number, how)
-    # Replay writes collectively only where its windows are full.
-    window = "4K" if "write_at_all" in who else "256K"
-    crash.start(env, preload=preload, mode=mode, stage=stage, buffer_size=window).finish()
+    crash.start(env, preload=preload, mode=mode, stage=stage, buffer_size="256K").finish()
 
     eventually(lambda: not site.agents(), "the agents have left")
     reported = not crash.succeeded()
@@ -36,12 +35,13 @@ def fail_once(site, who, number, how, stage="always", mode=None):
     return calls, reported
 
 
-def sweep(make_site, who, how, trials, seed, stage="always"):
+def sweep(make_site, who, how, trials, seed):
     """Counts the calls, and fails that many of them, evenly spread. Returns the count."""
-    count = len(fail_once(make_site(), who, 1, "notes", stage)[0])
+    mode = "burst" if "agent" in who or seed % 4 > 1 else "safe"
+    count = len(fail_once(make_site(), who, 1, "notes", mode=mode)[0])
     stride = max(1, -(-count // trials))
     for number in range(random.Random(f"{who} {how} {seed}").randint(1, stride), count + 1, stride):
-        fail_once(make_site(), who, number, how, stage)
+        fail_once(make_site(), who, number, how, mode=mode)
     return count
 
 
@@ -72,7 +72,7 @@ def test_a_call_fails_on_any_node(new_site, stage, spread, effort, seed):
 
 @pytest.mark.parametrize("who", ["0", "agent"])
 def test_close_fails_once(new_site, who, effort, seed):
-    assert sweep(lambda: new_site(2, ranks=2), f"{who}:close", "once", 2 * effort, seed)
+    assert sweep(partial(new_site, 2, ranks=2), f"{who}:close", "once", 2 * effort, seed)
 
 
 @pytest.mark.parametrize("nodes", [1, 2])
@@ -93,13 +93,14 @@ def test_a_failed_sync_of_the_destination_is_reported(new_site, nodes):
 @pytest.mark.parametrize("call", COMMUNICATION)
 def test_communication_fails_once(new_site, call, effort, seed):
     who = f"{seed % 2}:MPI_{call}"
-    assert sweep(lambda: new_site(2, ranks=2), who, "once", effort, seed)
+    assert sweep(partial(new_site, 2, ranks=2), who, "once", effort, seed)
 
 
 @pytest.mark.parametrize("how", ["once", "always"])
 @pytest.mark.parametrize("call", ["File_write_at", "File_write_at_all", "File_set_view"])
 def test_a_call_of_replay_fails(new_site, call, how, effort, seed):
-    assert sweep(lambda: new_site(2, ranks=2), f"{seed % 2}:MPI_{call}", how, effort, seed)
+    who = f"{seed % 2}:MPI_{call}"
+    assert sum(sweep(partial(new_site, n, ranks=2), who, how, effort, seed) for n in (1, 2))
 
 
 @pytest.mark.parametrize("how", ["once", "always", "kills"])

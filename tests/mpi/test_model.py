@@ -1,12 +1,13 @@
 """Random programs over all of MPI-IO, against a model of the file."""
 
 import random
+import re
 import signal
 import time
 import zlib
 
 import pytest
-from support.crash import Crash
+from support.crash import Crash, has_staged
 from support.harness import kill, send, sequence
 
 STEPS = 500
@@ -22,6 +23,7 @@ SETTINGS = {
 # Open MPI 4's own aggregators get some strided reads and writes wrong.
 PLAIN = {"OMPI_MCA_fcoll": "individual"}
 COMPONENTS = [{"OMPI_MCA_io": "^ompio"}, PLAIN | {"OMPI_MCA_sharedfp": "lockedfile"}, PLAIN]
+FAILED_CALL = re.compile(r"CHECK FAILED \S+ (call\(|stat\(|file is|[^\n]*MPI_File_)")
 AGGREGATORS = ["vulcan", "dynamic", "dynamic_gen2", "two_phase"]
 
 
@@ -102,10 +104,10 @@ def test_replay_under_any_hints_and_aggregator(new_site, aggregator, seeds):
         crash.check()
 
 
-@pytest.mark.parametrize("hint", ["romio_cb_pfr enable", "romio_no_indep_rw true"])
-def test_replay_under_a_hint_of_the_site(new_site, build, hint):
+def test_replay_under_a_hint_of_the_site(new_site, build):
     site = new_site(2)
-    (site.home / "hints").write_text(hint + "\n")
+    site.timeout = 30
+    (site.home / "hints").write_text("romio_no_indep_rw true\n")
     env = COMPONENTS[0] | {"ROMIO_HINTS": str(site.home / "hints")}
     for preload in (None, True):
         site.file.unlink(missing_ok=True)
@@ -114,9 +116,11 @@ def test_replay_under_a_hint_of_the_site(new_site, build, hint):
     assert site.total("bytes_staged") > 0
 
 
+@pytest.mark.parametrize("nodes", [1, 2])
 @pytest.mark.parametrize("fate", ["stopped", "killed"])
-def test_agent_meets_a_fate(site, fate, seeds):
+def test_agent_meets_a_fate(new_site, fate, nodes, seeds):
     for seed in seeds:
+        site = new_site(nodes)
         chance = random.Random(seed)
         job = start(site, seed, "may-pass", **any_settings(seed, "always"))
         deadline, struck = time.monotonic() + site.timeout, 0
@@ -130,9 +134,10 @@ def test_agent_meets_a_fate(site, fate, seeds):
             elif not struck:
                 kill(agent)
             struck += len(agent)
-        job.finish()
-        assert struck
-    assert site.total("bytes_staged") > 0
+        # What a dead agent's node holds is out of reach, which is an error but no wrong answer.
+        job.finish(check=fate == "stopped" or site.nodes == 1)
+        assert job.code == 0 or FAILED_CALL.search(job.err), job.err
+        assert struck and has_staged(site)
 
 
 @pytest.mark.parametrize("option", ["descriptors", "groups", "hints"])

@@ -49,8 +49,8 @@ static const struct {
     {"striping_unit", {"512", "4096", "1048576"}},
 };
 
-/* Left to their own tests are romio_no_indep_rw, which is a promise, and romio_cb_pfr, under which
- * ROMIO's own collective calls abort on most views. */
+/* Left out are romio_no_indep_rw, which is a promise that the caller must keep, and romio_cb_pfr,
+ * under which ROMIO's own collective writes abort. */
 static inline void add_random_hints(uint64_t *seed, MPI_Info info)
 {
     for (size_t i = 0; i < sizeof HINTS / sizeof *HINTS; i++)

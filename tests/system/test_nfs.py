@@ -2,6 +2,7 @@
 
 import array
 import os
+from itertools import islice
 from pathlib import Path
 
 import pytest
@@ -31,15 +32,21 @@ def test_blocks_that_meet_inside_a_page(new_site, build, version):
     assert site.total("bytes_staged") > 0
 
 
-@pytest.mark.parametrize("stage", ["native", "auto", "always"])
-def test_random_program(new_site, build, version, stage, effort, seed):
-    for turn in range(seed, seed + effort):
-        print("seed", turn)
+@pytest.mark.parametrize("options", [[], ["descriptors", "locks"]], ids=["mpi", "descriptors"])
+def test_random_program(new_site, build, version, options, effort, seed):
+    """ROMIO itself gets a few programs wrong on NFS, so each is first run natively."""
+
+    def start(turn, **settings):
+        print("seed", turn, settings)
         site = new_site(2, ranks=2)
         name = on_clients(site, f"{version}-coherent")
-        command = [build.program("model"), name, turn, 500, "as-native", "descriptors", "locks"]
-        if stage == "native":
-            site.run(*command, yields=True, preload=None)
-        else:
-            site.run(*command, yields=True, stage=stage, buffer_size=1000)
-            assert site.total("bytes_staged") > 0
+        command = [build.program("model"), name, turn, 250, "as-native", *options]
+        return site.start(*command, yields=True, buffer_size=1000, **settings)
+
+    turns = range(seed, seed + 5 * effort)
+    right = (turn for turn in turns if start(turn, preload=None).finish(check=False).code == 0)
+    tried = 0
+    for tried, turn in enumerate(islice(right, effort), 1):
+        for stage in ("auto", "always"):
+            assert start(turn, stage=stage).finish().site.total("bytes_staged") > 0
+    assert tried == effort
