@@ -7,7 +7,7 @@
 /* The Slurm plugin sets this to JOB:DIRECTORY, and will drain that directory when the step ends. */
 #define BBV_GUARD_VARIABLE "BBVIEW_GUARDED"
 
-/* The value of a variable, or NULL if it is unset or blank. */
+/* The value of a variable without the spaces around it, or NULL if it is unset or blank. */
 const char *bbv_variable(const char *name);
 
 /* Whether this module reads an entry of the environment. */
@@ -15,6 +15,9 @@ bool bbv_scheduler_reads(const char *entry);
 
 /* The id of the job, or NULL outside Slurm, PBS, LSF, Flux and PALS. */
 const char *bbv_scheduler_job(void);
+
+/* The default staging directory: TMPDIR, unless the next launch would not find it again. */
+const char *bbv_scheduler_temporary(void);
 
 bool bbv_scheduler_guards(const char *job, const char *dir);
 /* Whether a directory is in one of the places that sites wipe when a job ends. */

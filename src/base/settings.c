@@ -1,8 +1,8 @@
 #include "base/settings.h"
 
 #include "base/scheduler.h"
+#include "base/site.h"
 
-#include <fnmatch.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #define PREFIX "BBVIEW_"
-#define SPACES " \t\r\n"
 #define YES " on 1 yes true enable enabled"
 #define NO " off 0 no false disable disabled"
 #define NAME_BYTES 64
@@ -43,24 +42,32 @@ const struct bbv_setting bbv_setting_table[BBV_SETTING_COUNT] = {
      FIELD(buffer_size), NULL, A_SIZE, "the largest replay window"},
     {PREFIX "MAX_AGE", NULL, NULL, BBV_SETTING_TIME, FIELD(max_age), NULL,
      "seconds, or a time such as 500ms or 2min", "when staged data must be written back"},
-    {PREFIX "INCLUDE", NULL, NULL, BBV_SETTING_TEXT, FIELD(include), NULL, "globs between colons",
-     "stage only these paths"},
-    {PREFIX "EXCLUDE", NULL, NULL, BBV_SETTING_TEXT, FIELD(exclude), NULL, "globs between colons",
-     "never stage these paths"},
+    {PREFIX "INCLUDE", NULL, NULL, BBV_SETTING_TEXT, FIELD(include), NULL,
+     "globs between colons or commas", "stage only these paths"},
+    {PREFIX "EXCLUDE", NULL, NULL, BBV_SETTING_TEXT, FIELD(exclude), NULL,
+     "globs between colons or commas", "never stage these paths"},
     {PREFIX "INTERFACE", NULL, NULL, BBV_SETTING_TEXT, FIELD(interface), NULL,
      "a network interface", "how agents reach each other"},
     {PREFIX "LOG", NULL, NULL, BBV_SETTING_CHOICE, FIELD(level), LEVELS, "warn, info or debug",
      "what is printed"},
-    {PREFIX "REPORT", NULL, NULL, BBV_SETTING_TEXT, FIELD(report), NULL, "a file",
+    {PREFIX "REPORT", NULL, NULL, BBV_SETTING_TEXT, FIELD(report), NULL, "a file or a directory",
      "gets one JSON line per close"},
 };
+
+const struct bbv_setting *bbv_setting_at(size_t field)
+{
+    const struct bbv_setting *setting = bbv_setting_table;
+    while (setting->field != field)
+        setting++;
+    return setting;
+}
 
 /* Whether the text, less the spaces around it, is one of the words of a list. */
 static bool is_one_of(const char *text, const char *words)
 {
-    text += strspn(text, SPACES);
-    size_t length = strcspn(text, SPACES);
-    if (text[length + strspn(text + length, SPACES)])
+    text += strspn(text, BBV_SPACES);
+    size_t length = strcspn(text, BBV_SPACES);
+    if (text[length + strspn(text + length, BBV_SPACES)])
         return false;
     for (; *words; words += strspn(words, " ")) {
         size_t word = strcspn(words, " ");
@@ -80,7 +87,7 @@ struct unit {
  * because it follows the program's locale. */
 static bool parse_quantity(const char *text, const struct unit *units, int64_t *result)
 {
-    text += strspn(text, SPACES);
+    text += strspn(text, BBV_SPACES);
     double value = 0;
     double divisor = 0;
     bool digits = false;
@@ -93,7 +100,7 @@ static bool parse_quantity(const char *text, const struct unit *units, int64_t *
         value = value * 10 + (*text - '0');
         divisor *= 10;
     }
-    while (text[strspn(text, SPACES)] && units->names && !is_one_of(text, units->names))
+    while (text[strspn(text, BBV_SPACES)] && units->names && !is_one_of(text, units->names))
         units++;
     value = value * (double)units->value / (divisor > 0 ? divisor : 1);
     if (!digits || !units->names || !(value <= (double)BBV_LIMIT))
@@ -124,7 +131,12 @@ bool bbv_setting_parse(const struct bbv_setting *setting, const char *text,
     void *field = (char *)settings + setting->field;
     switch (setting->kind) {
     case BBV_SETTING_TEXT:
-        *(const char **)field = text;
+        if (!(text = bbv_keep(text)))
+            return false;
+        if (*text)
+            *(const char **)field = text;
+        if (*text && field == &settings->dir)
+            settings->every_dir = NULL;
         return true;
     case BBV_SETTING_TIME:
         return bbv_parse_time(text, field);
@@ -192,15 +204,27 @@ static int64_t edit_distance(const char *a, const char *b)
     return row[length];
 }
 
+/* The setting whose variable is most like a name, in any case. */
+static const struct bbv_setting *nearest_to(const char *name)
+{
+    const struct bbv_setting *nearest = bbv_setting_table;
+    for (size_t i = 0; i < BBV_SETTING_COUNT; i++)
+        if (!strcasecmp(name, bbv_setting_table[i].variable))
+            return &bbv_setting_table[i];
+    for (size_t i = 1; i < BBV_SETTING_COUNT; i++)
+        if (edit_distance(name, bbv_setting_table[i].variable) <
+            edit_distance(name, nearest->variable))
+            nearest = &bbv_setting_table[i];
+    return nearest;
+}
+
 static void warn_if_unknown(const char *assignment)
 {
     char name[NAME_BYTES];
     snprintf(name, sizeof name, "%.*s", (int)strcspn(assignment, "="), assignment);
-    const char *nearest = bbv_setting_table[0].variable;
-    for (size_t i = 1; i < BBV_SETTING_COUNT; i++)
-        if (edit_distance(name, bbv_setting_table[i].variable) < edit_distance(name, nearest))
-            nearest = bbv_setting_table[i].variable;
-    if (strcmp(name, nearest) != 0 && strcmp(name, BBV_GUARD_VARIABLE) != 0)
+    const char *nearest = nearest_to(name)->variable;
+    if (strcmp(name, nearest) != 0 && strcmp(name, BBV_GUARD_VARIABLE) != 0 &&
+        strcmp(name, BBV_SITE_VARIABLE) != 0)
         bbv_say(BBV_WARN, "ignoring the unknown variable %s; did you mean %s?", name, nearest);
 }
 
@@ -214,9 +238,50 @@ bool bbv_settings_depend_on(const char *entry)
     return bbv_is_own_variable(entry) || bbv_scheduler_reads(entry);
 }
 
+/* Takes a value from the site's file. The result is NULL, or what was expected instead. */
+static const char *take_value(const struct bbv_setting *setting, const char *value,
+                              struct bbv_settings *settings)
+{
+    char path[PATH_MAX];
+    bool is_dir = setting->field == FIELD(dir);
+    if ((is_dir || setting->field == FIELD(report)) && *value && *value != '/')
+        return "an absolute path";
+    bool expands = setting->kind == BBV_SETTING_TEXT && strpbrk(value, "%$");
+    if (expands && !bbv_site_expand(value, bbv_user_text(), settings->job, path))
+        return "a path with no placeholders but %u and %j";
+    if (*value && !bbv_setting_parse(setting, expands ? path : value, settings))
+        return setting->expected;
+    if (is_dir && expands && bbv_site_expand(value, NULL, NULL, path))
+        settings->every_dir = bbv_keep(path);
+    return NULL;
+}
+
+static void take_site(struct bbv_settings *settings, bool warn)
+{
+    const struct bbv_site *site = bbv_site();
+    if (site->problem && warn)
+        bbv_say(BBV_WARN, "ignoring the settings file %s: %s", site->path, site->problem);
+    for (size_t i = 0; i < site->count; i++) {
+        const struct bbv_site_line *line = &site->lines[i];
+        char name[NAME_BYTES];
+        snprintf(name, sizeof name, "%s%s",
+                 strncasecmp(line->name, PREFIX, strlen(PREFIX)) ? PREFIX : "", line->name);
+        for (char *dash; (dash = strchr(name, '-'));)
+            *dash = '_';
+        const struct bbv_setting *setting = nearest_to(name);
+        bool known = !strcasecmp(name, setting->variable);
+        const char *expected = known ? take_value(setting, line->value, settings) : NULL;
+        if (warn && !known)
+            bbv_say(BBV_WARN, "%s:%d: ignoring the unknown setting %s; did you mean %s?",
+                    site->path, line->number, line->name, setting->variable + strlen(PREFIX));
+        if (warn && expected)
+            bbv_say(BBV_WARN, "%s:%d: ignoring %s = \"%s\": expected %s", site->path, line->number,
+                    line->name, line->value, expected);
+    }
+}
+
 struct bbv_settings bbv_settings_from_environment(bool warn)
 {
-    const char *temporary = bbv_variable("TMPDIR");
     struct bbv_settings settings = {.mode = BBV_MODE_SAFE,
                                     .stage = BBV_STAGE_AUTO,
                                     .consistency = BBV_CONSISTENCY_POSIX,
@@ -226,7 +291,9 @@ struct bbv_settings bbv_settings_from_environment(bool warn)
                                     .buffer_size = 16 * BBV_MIB,
                                     .capacity = -1,
                                     .max_age = 30 * BBV_SECOND,
-                                    .dir = temporary ? temporary : "/tmp"};
+                                    .dir = bbv_scheduler_temporary(),
+                                    .job = bbv_scheduler_job()};
+    take_site(&settings, warn);
     for (size_t i = 0; i < BBV_SETTING_COUNT; i++) {
         const struct bbv_setting *setting = &bbv_setting_table[i];
         const char *text = bbv_variable(setting->variable);
@@ -236,33 +303,8 @@ struct bbv_settings bbv_settings_from_environment(bool warn)
     for (char **entry = environ; warn && entry && *entry; entry++)
         if (bbv_is_own_variable(*entry))
             warn_if_unknown(*entry);
-    settings.job = bbv_scheduler_job();
     settings.scheduled = settings.job != NULL;
     settings.guarded = settings.job && bbv_scheduler_guards(settings.job, settings.dir);
     settings.fleeting = settings.job && bbv_scheduler_may_wipe(settings.dir);
     return settings;
-}
-
-static bool matches(const char *globs, const char *name, const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    for (globs += strspn(globs, ":" SPACES); *globs; globs += strspn(globs, ":" SPACES)) {
-        size_t length = strcspn(globs, ":");
-        size_t kept = length;
-        while (strchr(SPACES, globs[kept - 1]))
-            kept--;
-        char glob[PATH_MAX];
-        snprintf(glob, sizeof glob, "%.*s", (int)kept, globs);
-        if (!fnmatch(glob, name, 0) || !fnmatch(glob, path, FNM_LEADING_DIR) ||
-            (slash && !fnmatch(glob, slash + 1, 0)))
-            return true;
-        globs += length;
-    }
-    return false;
-}
-
-bool bbv_settings_select(const struct bbv_settings *settings, const char *name, const char *path)
-{
-    return (!settings->include || matches(settings->include, name, path)) &&
-           !(settings->exclude && matches(settings->exclude, name, path));
 }

@@ -1,4 +1,5 @@
-/* The settings: one table serves variables, hints, get_info and the flags of `bbview run`. */
+/* The settings: one table serves the site's file, variables, hints, get_info and the flags of
+ * `bbview run`. */
 #ifndef BBV_SETTINGS_H
 #define BBV_SETTINGS_H
 
@@ -34,6 +35,7 @@ struct bbv_settings {
     int64_t capacity; /* negative: work it out from the staging directory */
     int64_t max_age;  /* nanoseconds */
     const char *dir, *include, *exclude, *interface, *report;
+    const char *every_dir; /* a glob, if the site gives each user or job a `dir` of its own */
 
     const char *job;   /* the scheduler's id for it, or NULL */
     int64_t scheduled; /* a scheduler will kill the agent with the job */
@@ -61,12 +63,17 @@ struct bbv_setting {
 #define BBV_SETTING_COUNT 14
 extern const struct bbv_setting bbv_setting_table[BBV_SETTING_COUNT];
 
+/* The row of the table for a field. */
+#define BBV_SETTING_OF(name) bbv_setting_at(offsetof(struct bbv_settings, name))
+const struct bbv_setting *bbv_setting_at(size_t field);
+
 /* Whether an entry of the environment is meant for this library. */
 bool bbv_is_own_variable(const char *entry);
 /* Those, and the scheduler's: what an agent must be given to arrive at its ranks' settings. */
 bool bbv_settings_depend_on(const char *entry);
 
-/* The defaults under this process's variables. Warns of bad values and unknown names if asked. */
+/* The defaults, under the site's file, under this process's variables. Warns of bad values and
+ * unknown names if asked. */
 struct bbv_settings bbv_settings_from_environment(bool warn);
 
 /* Sets one setting from text as people type it. A bad value changes nothing. */

@@ -66,6 +66,7 @@ struct bbv_tally {
     int64_t blocked, hidden; /* nanoseconds */
     int64_t bytes_staged, bytes_direct, bytes_passed, write_backs, messages;
     int64_t requests_saved; /* those that native MPI would have made for the staged writes */
+    int64_t bytes_recovered;
     int64_t reasons[BBV_REASON_COUNT];
     int64_t causes[BBV_CAUSE_COUNT];
 };
@@ -78,10 +79,16 @@ struct bbv_report {
 
 int64_t bbv_tally_flushes(const struct bbv_tally *tally);
 
-void bbv_report_json(FILE *out, const struct bbv_report *report);
+void bbv_tally_table(FILE *out, const struct bbv_tally *tally);
 void bbv_report_table(FILE *out, const struct bbv_report *report);
 
-/* Appends the JSON line to a file, and prints the table on standard error, as asked. */
+#define BBV_REPORT_SUFFIX ".jsonl"
+#define BBV_RECOVERY_MODE "recovery"
+
+/* Appends the JSON line to a file, or to this user's file in a directory, and prints the table on
+ * standard error, as asked. The line also says when, and for which user, job and program. */
 void bbv_report_publish(const struct bbv_report *report, const char *file, bool table);
+/* The line for a file on which recovery has landed what a dead job left on this node. */
+void bbv_report_recovered(const char *path, int64_t bytes);
 
 #endif

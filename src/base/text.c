@@ -2,8 +2,11 @@
 
 #include <inttypes.h>
 #include <limits.h>
+#include <pwd.h>
 #include <stdarg.h>
 #include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #define LINE_BYTES (PATH_MAX + 1024)
@@ -83,6 +86,70 @@ void bbv_put_json(FILE *out, const char *text)
         next += length ? length : 1;
     }
     fputc('"', out);
+}
+
+struct bbv_slice bbv_trim(const char *text, size_t length)
+{
+    static const char *const BLANKS[] = {" ", "\t", "\r", "\n", "\xc2\xa0"};
+    for (size_t before = 0; before != length;) {
+        before = length;
+        for (size_t i = 0; i < BBV_COUNT(BLANKS); i++) {
+            size_t size = strlen(BLANKS[i]);
+            if (size <= length && !memcmp(text, BLANKS[i], size)) {
+                text += size;
+                length -= size;
+            }
+            if (size <= length && !memcmp(text + length - size, BLANKS[i], size))
+                length -= size;
+        }
+    }
+    return (struct bbv_slice){text, length};
+}
+
+size_t bbv_byte_order_mark(const char *text)
+{
+    return strncmp(text, "\xef\xbb\xbf", 3) ? 0 : 3;
+}
+
+struct kept {
+    struct kept *next;
+    char text[];
+};
+
+/* There is no lock, which a fork could leave held. */
+const char *bbv_keep(const char *text)
+{
+    static struct kept *_Atomic first;
+    struct bbv_slice slice = bbv_trim(text, strlen(text));
+    for (const struct kept *kept = first; kept; kept = kept->next)
+        if (!strncmp(kept->text, slice.start, slice.length) && !kept->text[slice.length])
+            return kept->text;
+    struct kept *kept = calloc(1, sizeof *kept + slice.length + 1);
+    if (!kept)
+        return NULL;
+    memcpy(kept->text, slice.start, slice.length);
+    kept->next = first;
+    while (!atomic_compare_exchange_weak(&first, &kept->next, kept))
+        continue;
+    return kept->text;
+}
+
+/* The answer may come from a directory server, so it is asked for once. */
+const char *bbv_user_text(void)
+{
+    static const char *_Atomic name;
+    static _Atomic uid_t named;
+    uid_t user = geteuid();
+    if (!name || named != user) {
+        char room[4096];
+        struct passwd entry;
+        struct passwd *found = NULL;
+        if (getpwuid_r(user, &entry, room, sizeof room, &found) || !found)
+            snprintf(room, sizeof room, "%u", user);
+        name = bbv_keep(found ? found->pw_name : room);
+        named = user;
+    }
+    return name ? name : "unknown";
 }
 
 struct bbv_number bbv_size_text(int64_t bytes)

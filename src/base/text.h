@@ -22,6 +22,23 @@ void bbv_put_plain(FILE *out, const char *text);
 /* A JSON string. A byte that is not UTF-8 becomes a lone surrogate, U+DC80 to U+DCFF. */
 void bbv_put_json(FILE *out, const char *text);
 
+#define BBV_SPACES " \t\r\n"
+
+struct bbv_slice {
+    const char *start;
+    size_t length;
+};
+
+/* Less the spaces around it, no-break spaces included. */
+struct bbv_slice bbv_trim(const char *text, size_t length);
+/* The length of the mark that some editors put at the start of a file, or 0. */
+size_t bbv_byte_order_mark(const char *text);
+/* A trimmed copy that lasts as long as the process, one for each text; NULL without memory. */
+const char *bbv_keep(const char *text);
+
+/* This process's user: the name, or the number if it has none. */
+const char *bbv_user_text(void);
+
 /* Numbers spelled without the locale, which belongs to the program. */
 struct bbv_number {
     char text[32];

@@ -51,7 +51,7 @@ int cli_option(int argc, char **argv, const struct option *options)
         }
         if (option != 'D')
             return option;
-        cli_settings.dir = optarg;
+        bbv_setting_parse(BBV_SETTING_OF(dir), optarg, &cli_settings);
     }
 }
 

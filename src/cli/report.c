@@ -1,245 +1,289 @@
-/* Reads report lines back, and sums them for each file. */
-#include "base/system.h"
+/* Reads report lines back, and sums them for each program or file. */
 #include "base/tally.h"
 #include "cli/cli.h"
+#include "cli/json.h"
 
-#include <search.h>
+#include <dirent.h>
+#include <fcntl.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum text {
+    PATH,
+    MODE,
+    PROGRAM,
+    USER,
+    JOB,
+    TEXTS
+};
+static const char *const KEYS[TEXTS] = {"path", "mode", "program", "user", "job"};
 
 struct total {
-    struct bbv_report report;
-    int64_t closes;
-    struct total *next;
+    struct bbv_report report; /* its path is the program's name, in a sum for a program */
+    int64_t lines;
+    json_t *seen[TEXTS]; /* sets: objects of which only the keys count */
 };
 
-static bool take(char **text, char wanted)
-{
-    *text += strspn(*text, " \t\r\n");
-    return **text == wanted && ++*text;
-}
+struct totals {
+    bool by_file;
+    const char *wanted[TEXTS];
+    json_t *places; /* the index of each total, by its name */
+    struct total *each;
+    size_t count;
+};
 
-static bool read_hex(char **text, unsigned long *code)
+/* False if the member is there and is no count. */
+static bool read_number(const json_t *object, const char *key, int64_t unit, int64_t *result)
 {
-    char digits[5];
-    snprintf(digits, sizeof digits, "%.4s", *text);
-    *text += strlen(digits);
-    *code = strtoul(digits, NULL, 16);
-    return strspn(digits, "0123456789abcdefABCDEF") == 4;
-}
-
-/* The four digits after \u, as UTF-8 or as the raw byte that bbv_put_json() made them of. */
-static bool read_code(char **text, char **out)
-{
-    unsigned long code;
-    unsigned long low;
-    if (!read_hex(text, &code))
-        return false;
-    if ((code & 0xfc00) == 0xd800 && !strncmp(*text, "\\u", 2)) {
-        *text += 2;
-        if (!read_hex(text, &low))
-            return false;
-        code = 0x10000 + ((code & 0x3ff) << 10) + (low & 0x3ff);
-    }
-    bool raw = code < 0x80 || (code & ~0xffUL) == 0xdc00;
-    int more = raw ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-    *(*out)++ = (char)(raw ? code : 0xff80U >> more | code >> 6 * more);
-    while (more--)
-        *(*out)++ = (char)(0x80 | (code >> 6 * more & 0x3f));
-    return true;
-}
-
-/* Decodes a string in place. */
-static char *read_string(char **text)
-{
-    static const char ESCAPES[] = "\"\\/bfnrt";
-    static const char MEANINGS[] = "\"\\/\b\f\n\r\t";
-    if (!take(text, '"'))
-        return NULL;
-    char *start = *text;
-    char *out = start;
-    for (char next; (next = *(*text)++) != '"';) {
-        if (!next || (next == '\\' && !**text))
-            return NULL;
-        const char *escape = next == '\\' ? strchr(ESCAPES, *(*text)++) : NULL;
-        if (next != '\\' || escape)
-            *out++ = (char)(escape ? MEANINGS[escape - ESCAPES] : next);
-        else if ((*text)[-1] != 'u' || !read_code(text, &out))
-            return NULL;
-    }
-    *out = '\0';
-    return start;
-}
-
-static int64_t *labelled(const struct bbv_label *labels, int64_t *counts, size_t count,
-                         const char *key)
-{
-    for (size_t i = 0; i < count; i++)
-        if (!strcmp(labels[i].name, key))
-            return &counts[i];
-    return NULL;
-}
-
-/* Where a number goes; NULL for one that this version does not show. */
-static int64_t *field(struct bbv_report *report, const char *object, const char *key)
-{
-    struct bbv_tally *tally = &report->tally;
-    if (object && !strcmp(object, "reasons"))
-        return labelled(bbv_reasons, tally->reasons, BBV_REASON_COUNT, key);
-    if (object && !strcmp(object, "flush_causes"))
-        return labelled(bbv_causes, tally->causes, BBV_CAUSE_COUNT, key);
-    const struct {
-        const char *key;
-        int64_t *value;
-    } fields[] = {{"ranks", &report->ranks},
-                  {"nodes", &report->nodes},
-                  {"bytes_staged", &tally->bytes_staged},
-                  {"bytes_direct", &tally->bytes_direct},
-                  {"bytes_passed", &tally->bytes_passed},
-                  {"seconds_blocked", &tally->blocked},
-                  {"seconds_hidden", &tally->hidden}};
-    for (size_t i = 0; !object && i < BBV_COUNT(fields); i++)
-        if (!strcmp(fields[i].key, key))
-            return fields[i].value;
-    return NULL;
-}
-
-static bool read_object(char **text, struct bbv_report *report, const char *object);
-
-static bool read_value(char **text, struct bbv_report *report, const char *object, const char *key)
-{
-    *text += strspn(*text, " \t");
-    if (**text == '{')
-        return !object && read_object(text, report, key);
-    if (**text == '"') {
-        char *value = read_string(text);
-        report->path = !object && !strcmp(key, "path") ? value : report->path;
-        report->mode = !object && !strcmp(key, "mode") ? value : report->mode;
-        return value;
-    }
-    const char *start = *text;
-    double number = strtod(start, text) * (strncmp(key, "seconds_", 8) ? 1 : (double)BBV_SECOND);
-    int64_t *value = field(report, object, key);
-    bool valid = *text != start && number >= 0 && number < (double)BBV_LIMIT;
-    if (value && valid)
-        *value = (int64_t)number;
+    const json_t *member = json_object_get(object, key);
+    double number = json_number_value(member) * (double)unit;
+    bool valid = (!member || json_is_number(member)) && number >= 0 && number < (double)BBV_LIMIT;
+    *result = valid ? (int64_t)number : 0;
     return valid;
 }
 
-static bool read_object(char **text, struct bbv_report *report, const char *object)
+/* The result is NULL, or the key whose value makes no sense. */
+static const char *read_numbers(const json_t *line, struct bbv_report *report)
 {
-    if (!take(text, '{'))
-        return false;
-    if (take(text, '}'))
-        return true;
-    do {
-        const char *key = read_string(text);
-        if (!key || !take(text, ':') || !read_value(text, report, object, key))
-            return false;
-    } while (take(text, ','));
-    return take(text, '}');
+    struct bbv_tally *tally = &report->tally;
+    const struct {
+        const char *key;
+        int64_t unit, *value;
+    } fields[] = {{"ranks", 1, &report->ranks},
+                  {"nodes", 1, &report->nodes},
+                  {"bytes_staged", 1, &tally->bytes_staged},
+                  {"bytes_direct", 1, &tally->bytes_direct},
+                  {"bytes_passed", 1, &tally->bytes_passed},
+                  {"bytes_recovered", 1, &tally->bytes_recovered},
+                  {"requests_saved", 1, &tally->requests_saved},
+                  {"seconds_blocked", BBV_SECOND, &tally->blocked},
+                  {"seconds_hidden", BBV_SECOND, &tally->hidden}};
+    for (size_t i = 0; i < BBV_COUNT(fields); i++)
+        if (!read_number(line, fields[i].key, fields[i].unit, fields[i].value))
+            return fields[i].key;
+    const json_t *reasons = json_object_get(line, "reasons");
+    for (size_t i = 0; i < BBV_REASON_COUNT; i++)
+        if (!read_number(reasons, bbv_reasons[i].name, 1, &tally->reasons[i]))
+            return bbv_reasons[i].name;
+    const json_t *causes = json_object_get(line, "flush_causes");
+    for (size_t i = 0; i < BBV_CAUSE_COUNT; i++)
+        if (!read_number(causes, bbv_causes[i].name, 1, &tally->causes[i]))
+            return bbv_causes[i].name;
+    return json_is_string(json_object_get(line, "path")) ? NULL : "path";
 }
 
-struct totals {
-    void *tree;
-    struct total *first, **last;
-};
-
-static int by_path_and_mode(const void *a, const void *b)
+static struct total *total_of(struct totals *totals, const char *name, const char *mode)
 {
-    const struct bbv_report *left = a;
-    const struct bbv_report *right = b;
-    int order = strcmp(left->path, right->path);
-    return order ? order : strcmp(left->mode, right->mode);
-}
-
-static void free_total(void *node)
-{
-    struct total *total = node;
-    free((void *)total->report.path);
-    free((void *)total->report.mode);
-    free(total);
-}
-
-static bool add(struct totals *totals, const struct bbv_report *report)
-{
-    struct total **found = tfind(report, &totals->tree, by_path_and_mode);
-    struct total *total = found ? *found : calloc(1, sizeof *total);
-    if (total && !found) {
-        total->report.path = strdup(report->path);
-        total->report.mode = strdup(report->mode);
-        if (!total->report.path || !total->report.mode ||
-            !tsearch(total, &totals->tree, by_path_and_mode)) {
-            free_total(total);
-            return false;
-        }
-        *totals->last = total;
-        totals->last = &total->next;
+    char *key;
+    if (asprintf(&key, "%s\n%s", mode, name) < 0)
+        abort();
+    const json_t *place = json_object_get(totals->places, key);
+    size_t index = place ? (size_t)json_integer_value(place) : totals->count++;
+    if (!place) {
+        json_object_set_new_nocheck(totals->places, key, json_integer((json_int_t)index));
+        if (!(totals->each = reallocarray(totals->each, totals->count, sizeof *totals->each)))
+            abort();
+        totals->each[index] =
+            (struct total){.report = {.path = strdup(name), .mode = strdup(mode)}};
+        for (size_t i = 0; i < TEXTS; i++)
+            totals->each[index].seen[i] = json_object();
     }
-    if (!total)
-        return false;
-    total->closes++;
+    free(key);
+    return &totals->each[index];
+}
+
+static void add(struct totals *totals, char *const texts[TEXTS], const struct bbv_report *report)
+{
+    for (size_t i = 0; i < TEXTS; i++)
+        if (totals->wanted[i] && strcmp(totals->wanted[i], texts[i]) != 0)
+            return;
+    /* The program of such a line is the one that recovered, and not the one that wrote. */
+    const char *program = strcmp(texts[MODE], BBV_RECOVERY_MODE) ? texts[PROGRAM] : "(recovery)";
+    struct total *total = totals->by_file ? total_of(totals, texts[PATH], texts[MODE])
+                                          : total_of(totals, *program ? program : "(unknown)", "");
+    for (size_t i = 0; i < TEXTS; i++)
+        if (*texts[i])
+            json_object_set_new_nocheck(total->seen[i], texts[i], json_true());
+    total->lines++;
     total->report.ranks = bbv_max(total->report.ranks, report->ranks);
     total->report.nodes = bbv_max(total->report.nodes, report->nodes);
     int64_t *sums = (int64_t *)&total->report.tally;
     for (size_t i = 0; i < sizeof report->tally / sizeof *sums; i++)
         sums[i] = bbv_min(sums[i] + ((const int64_t *)&report->tally)[i], BBV_LIMIT);
-    return true;
 }
 
-static bool read_file(struct totals *totals, const char *path)
+static bool read_line(struct totals *totals, const char *text, const char *path, long number)
 {
-    FILE *in = strcmp(path, "-") ? fopen(path, "re") : stdin;
+    text += bbv_byte_order_mark(text);
+    if (!text[strspn(text, BBV_SPACES)])
+        return true;
+    json_error_t error;
+    json_t *line = cli_json_load(text, &error);
+    struct bbv_report report = {0};
+    const char *bad = line ? read_numbers(line, &report) : error.text;
+    if (bad)
+        bbv_say(BBV_WARN, "%s:%ld: not a report line: %s%s", path, number,
+                line ? "bad value for " : "", bad);
+    char *texts[TEXTS];
+    for (size_t i = 0; i < TEXTS; i++)
+        texts[i] = cli_json_bytes(line, KEYS[i], "");
+    if (!bad)
+        add(totals, texts, &report);
+    for (size_t i = 0; i < TEXTS; i++)
+        free(texts[i]);
+    json_decref(line);
+    return !bad;
+}
+
+static bool cannot_read(const char *path, const char *why)
+{
+    bbv_say(BBV_WARN, "cannot read %s: %s", path, why);
+    return false;
+}
+
+/* Reads and closes a descriptor, or says why it could not be opened. */
+static bool read_file(struct totals *totals, int fd, const char *path)
+{
+    FILE *in = fd < 0 ? NULL : fdopen(fd, "r");
+    if (!in)
+        return cannot_read(path, strerror(errno));
     char *line = NULL;
     size_t room = 0;
     bool good = true;
-    for (long number = 1; in && getline(&line, &room, in) >= 0; number++) {
-        struct bbv_report report = {.mode = "unknown"};
-        char *text = line;
-        if (!line[strspn(line, " \t\r\n")] ||
-            (read_object(&text, &report, NULL) && take(&text, '\0') && report.path &&
-             add(totals, &report)))
+    ssize_t length;
+    for (long number = 1; (length = getline(&line, &room, in)) >= 0; number++) {
+        if (strlen(line) < (size_t)length) {
+            bbv_say(BBV_WARN, "%s:%ld: not plain text; a report is in UTF-8", path, number);
+            good = false;
             continue;
-        bbv_say(BBV_WARN, "%s:%ld: not a report line", path, number);
-        good = false;
+        }
+        for (char *rest = line; rest;)
+            good &= read_line(totals, strsep(&rest, "\r"), path, number);
     }
-    if (!in || ferror(in)) {
-        bbv_say(BBV_WARN, "cannot read %s: %s", path, strerror(errno));
-        good = false;
-    }
+    if (!feof(in))
+        good = cannot_read(path, strerror(errno));
     free(line);
-    if (in && in != stdin)
-        fclose(in);
+    fclose(in);
     return good;
+}
+
+static int is_report(const struct dirent *entry)
+{
+    const char *dot = strrchr(entry->d_name, '.');
+    return dot && !strcmp(dot, BBV_REPORT_SUFFIX);
+}
+
+/* Any user may have put anything in the directory, and the reader may be root. */
+static bool read_directory(struct totals *totals, const char *directory)
+{
+    struct dirent **entries;
+    int count = scandir(directory, &entries, is_report, alphasort);
+    if (count < 0)
+        return cannot_read(directory, strerror(errno));
+    bool good = true;
+    for (int i = 0; i < count; i++) {
+        char path[2 * PATH_MAX];
+        snprintf(path, sizeof path, "%s/%s", directory, entries[i]->d_name);
+        good &= read_file(totals, open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC), path);
+        free(entries[i]);
+    }
+    free(entries);
+    return good;
+}
+
+static bool read_named(struct totals *totals, const char *path)
+{
+    struct stat status;
+    if (!strcmp(path, "-"))
+        return read_file(totals, dup(STDIN_FILENO), path);
+    if (!stat(path, &status) && S_ISDIR(status.st_mode))
+        return read_directory(totals, path);
+    return read_file(totals, open(path, O_RDONLY | O_CLOEXEC), path);
+}
+
+static int by_bytes(const void *a, const void *b)
+{
+    const struct bbv_report *left = &((const struct total *)a)->report;
+    const struct bbv_report *right = &((const struct total *)b)->report;
+    int64_t more = right->tally.bytes_staged + right->tally.bytes_passed -
+                   (left->tally.bytes_staged + left->tally.bytes_passed);
+    return more ? (more > 0) - (more < 0) : strcmp(left->path, right->path);
+}
+
+static void print_program(const struct total *total)
+{
+    static const char *const NOUNS[TEXTS] = {[PATH] = "file", [USER] = "user", [JOB] = "job"};
+    bbv_put_plain(stdout, total->report.path);
+    const char *separator = " (";
+    for (size_t i = 0; i < TEXTS; i++) {
+        size_t count = json_object_size(total->seen[i]);
+        if (NOUNS[i] && (count || i == PATH))
+            printf("%s%zu %s%s", separator, count, NOUNS[i], count == 1 ? "" : "s");
+        separator = ", ";
+    }
+    puts(")");
+    bbv_tally_table(stdout, &total->report.tally);
+}
+
+static void print_and_free(struct totals *totals)
+{
+    if (!totals->by_file && totals->count)
+        qsort(totals->each, totals->count, sizeof *totals->each, by_bytes);
+    for (size_t i = 0; i < totals->count; i++) {
+        struct total *total = &totals->each[i];
+        fputs(i ? "\n" : "", stdout);
+        if (totals->by_file)
+            bbv_report_table(stdout, &total->report);
+        else
+            print_program(total);
+        if (total->lines > 1)
+            printf("  summed over  %" PRId64 " %s\n", total->lines,
+                   total->report.tally.bytes_recovered ? "recoveries" : "closes");
+        free((void *)total->report.path);
+        free((void *)total->report.mode);
+        for (size_t k = 0; k < TEXTS; k++)
+            json_decref(total->seen[k]);
+    }
+    free(totals->each);
+    json_decref(totals->places);
 }
 
 static int run(int argc, char **argv)
 {
-    static const struct option OPTIONS[] = {CLI_COMMON_OPTIONS};
-    cli_option(argc, argv, OPTIONS);
-    struct totals totals = {.last = &totals.first};
+    static const struct option OPTIONS[] = {{"files", no_argument, NULL, 'f'},
+                                            {"program", required_argument, NULL, PROGRAM},
+                                            {"user", required_argument, NULL, USER},
+                                            {"job", required_argument, NULL, JOB},
+                                            CLI_COMMON_OPTIONS};
+    struct totals totals = {.places = json_object()};
+    for (int option; (option = cli_option(argc, argv, OPTIONS)) != -1;)
+        if (option == 'f')
+            totals.by_file = true;
+        else
+            totals.wanted[option] = bbv_keep(option == PROGRAM ? basename(optarg) : optarg);
     bool good =
-        optind < argc || read_file(&totals, cli_settings.report ? cli_settings.report : "-");
+        optind < argc || read_named(&totals, cli_settings.report ? cli_settings.report : "-");
     for (int i = optind; i < argc; i++)
-        good &= read_file(&totals, argv[i]);
-    for (const struct total *total = totals.first; total; total = total->next) {
-        bbv_report_table(stdout, &total->report);
-        if (total->closes > 1)
-            printf("  summed over  %ld closes\n", (long)total->closes);
-        fputs(total->next ? "\n" : "", stdout);
-    }
-    if (good && !totals.first)
-        puts("No file was closed. BBVIEW_REPORT gets a line from each MPI_File_close.");
-    tdestroy(totals.tree, free_total);
+        good &= read_named(&totals, argv[i]);
+    if (good && !totals.count)
+        puts("No line was found. BBVIEW_REPORT gets one from each MPI_File_close.");
+    print_and_free(&totals);
     return good ? CLI_OK : CLI_FAILED;
 }
 
 static void help(void)
 {
-    puts("With no FILE it reads the one that BBVIEW_REPORT names, or else standard input.\n"
+    puts("  --files         a table for each file, instead of each program\n"
+         "  --program NAME  only this program's lines\n"
+         "  --user NAME     only this user's\n"
+         "  --job ID        only this job's\n\n"
+         "With no REPORT, a file or a directory, it reads BBVIEW_REPORT, or else standard input.\n"
          "Blocked is the slowest rank's time in MPI_File calls; hidden is the time for which an\n"
          "agent wrote back while the program went on.");
 }
 
-const struct cli_command cli_report = {"report", "[FILE...]",
+const struct cli_command cli_report = {"report", "[OPTION...] [REPORT...]",
                                        "show what was staged, what was not, and why", help, run};

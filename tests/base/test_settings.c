@@ -1,7 +1,10 @@
 #include "base/settings.h"
+#include "base/system.h"
 #include "support/unit.h"
 
 #include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 static struct bbv_settings also(const char *variable, const char *value)
@@ -30,6 +33,7 @@ static void values_are_read_as_people_type_them(void **state)
     assert_int_equal(with("BBVIEW_MAX_AGE", "0.25").max_age, BBV_SECOND / 4);
     assert_int_equal(with("BBVIEW_MAX_AGE", "2 min").max_age, 120 * BBV_SECOND);
     assert_string_equal(with("TMPDIR", "/local").dir, "/local");
+    assert_string_equal(with("BBVIEW_DIR", " /my disk \r").dir, "/my disk");
     assert_string_equal(with("BBVIEW_DIR", " ").dir, "/tmp");
 }
 
@@ -71,11 +75,88 @@ static void a_scheduler_is_known_by_its_variables(void **state)
     assert_false(also("BBVIEW_GUARDED", "17:/tmp").guarded);
 }
 
+static void lists_are_read_as_people_type_them(void **state)
+{
+    (void)state;
+    const char *lists[] = {"/a/b/",        "/a//",         "*.nc,*.h5",
+                           "*.nc, *.h5\r", "*.nc *.h5",    "/x;/a",
+                           " b/ ",         "/x,y:/a/b,/c", "/"};
+    for (size_t i = 0; i < BBV_COUNT(lists); i++) {
+        struct bbv_settings settings = with("BBVIEW_EXCLUDE", lists[i]);
+        assert_false(bbv_settings_select(&settings, "f.h5", "/a/b/f.h5"));
+        assert_int_equal(bbv_settings_select(&settings, "f", "/ab/f"), strcmp(lists[i], "/") != 0);
+    }
+    struct bbv_settings settings = with("BBVIEW_INCLUDE", "/my runs/1,2");
+    assert_true(bbv_settings_select(&settings, "f", "/my runs/1,2/f"));
+    assert_false(bbv_settings_select(&settings, "f", "/my/f"));
+}
+
+static void the_tmpdir_of_one_launch_is_not_the_default(void **state)
+{
+    (void)state;
+    with("PALS_APID", "7f-3a");
+    assert_string_equal(also("TMPDIR", "/var/tmp/7f-3a/tmp").dir, "/var/tmp");
+    assert_string_equal(also("TMPDIR", "/no/such/spool/7f-3a").dir, "/tmp");
+    assert_string_equal(also("TMPDIR", "/local/7f-3ab").dir, "/local/7f-3ab");
+    with("FLUX_JOB_TMPDIR", "/local/jobtmp-1");
+    assert_string_equal(also("TMPDIR", "/local/jobtmp-1").dir, "/tmp");
+}
+
+/* A file is read once for each name, so the descriptor that names it stays open. */
+static struct bbv_settings with_file(const char *text)
+{
+    int fd = memfd_create("bbview.conf", 0);
+    assert_int_equal(write(fd, text, strlen(text)), strlen(text));
+    char path[BBV_LINK_BYTES];
+    bbv_link_of(fd, path);
+    return with("BBVIEW_CONFIG", path);
+}
+
+static void the_sites_file_is_read_as_people_save_it(void **state)
+{
+    (void)state;
+    const char *files[] = {
+        "# site\nmode = burst\n\nmax_age = 2 min\ndir = /a b#1\n",
+        "\xef\xbb\xbfMODE=Burst\r\nmax-age\t120\r\ndir: /a b#1 \xc2\xa0",
+        "export BBVIEW_MODE='burst' # fast\rBBVIEW_MAX_AGE=120\rBBVIEW_DIR=\"/a b#1\"\r",
+        "mode = off\n  mode = burst\nmode = fast\nmax_age = 120 # s\ndir = /a b#1\ndir = # none\n"
+        "dir = relative\ndir = /%q\ndir = /$USERS\n=\n\"\nreport =\nreport # none"};
+    for (size_t i = 0; i < BBV_COUNT(files); i++) {
+        struct bbv_settings settings = with_file(files[i]);
+        assert_int_equal(settings.mode, BBV_MODE_BURST);
+        assert_int_equal(settings.max_age, 120 * BBV_SECOND);
+        assert_string_equal(settings.dir, "/a b#1");
+        assert_null(settings.report);
+    }
+    assert_int_equal(also("BBVIEW_MODE", "safe").mode, BBV_MODE_SAFE);
+    assert_int_equal(also("BBVIEW_MODE", "").mode, BBV_MODE_BURST);
+}
+
+static void the_sites_paths_may_name_the_user_and_the_job(void **state)
+{
+    (void)state;
+    char expected[PATH_MAX];
+    snprintf(expected, sizeof expected, "/[%%]/%s.17", bbv_user_text());
+    const char *files[] = {"dir = /[%%]/%u.%j", "dir = /[%%]/$USER.${SLURM_JOB_ID}"};
+    for (size_t i = 0; i < BBV_COUNT(files); i++) {
+        assert_non_null(strstr(with_file(files[i]).dir, ".none"));
+        assert_string_equal(also("PBS_JOBID", "17").dir, expected);
+        assert_string_equal(also("PBS_JOBID", "17").every_dir, "/\\[%]/*.*");
+    }
+    assert_string_equal(also("BBVIEW_DIR", "/%u").dir, "/%u");
+    assert_null(also("BBVIEW_DIR", "/%u").every_dir);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(values_are_read_as_people_type_them),
-                                       cmocka_unit_test(a_bad_value_leaves_the_default),
-                                       cmocka_unit_test(a_scheduler_is_known_by_its_variables),
-                                       cmocka_unit_test(globs_select_files)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(values_are_read_as_people_type_them),
+        cmocka_unit_test(a_bad_value_leaves_the_default),
+        cmocka_unit_test(a_scheduler_is_known_by_its_variables),
+        cmocka_unit_test(lists_are_read_as_people_type_them),
+        cmocka_unit_test(the_tmpdir_of_one_launch_is_not_the_default),
+        cmocka_unit_test(the_sites_file_is_read_as_people_save_it),
+        cmocka_unit_test(the_sites_paths_may_name_the_user_and_the_job),
+        cmocka_unit_test(globs_select_files)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -36,18 +36,19 @@ def test_run_stages_an_unchanged_program(site, build):
 
 
 def test_report_sums_each_file_and_gives_advice(node):
-    node.file = node.home / 'an "odd" \udcff name é'
+    node.file = node.home / 'an "odd" \udcff \\udcff name é \U0001f400'
     node.case("write_once")
     node.case("write_once")
     node.case("write_once", "other.dat", capacity=0)
-    first, second = node.bbview("report", "report").stdout.split("\n\n")
+    first, second = node.bbview("report", "--files", "report").stdout.split("\n\n")
     assert first.startswith(str(node.file)) and "4.5 MiB" in first and "2 closes" in first
     assert "passed       2.2 MiB" in second and "raise BBVIEW_CAPACITY" in second
     assert node.file.read_bytes() == sequence(2 * COUNT)
 
     # Lines that another tool has rewritten, and one that is cut short.
     lines = [json.dumps(report | {"later": 1}, sort_keys=True) for report in node.reports()]
-    result = node.bbview("report", "-", input="\r\n".join([*lines, "", lines[0][:50]]), code=1)
+    text = "\ufeff" + "\r\n".join([*lines, "", lines[0][:50]])
+    result = node.bbview("report", "--files", "-", input=text, code=1)
     assert result.stdout == f"{first}\n\n{second}" and "-:5:" in result.stderr
 
 
