@@ -1,12 +1,14 @@
+#include "cli/status.h"
+
 #include "cli/cli.h"
 
-#include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 struct listing {
     struct bbv_staging staging;
-    bool json;
-    int64_t files, bytes;
+    json_t *files;
+    int64_t bytes;
 };
 
 struct row {
@@ -14,29 +16,13 @@ struct row {
     int64_t bytes, age;
 };
 
-static void print_row(struct listing *listing, const char *name, struct row row)
+static void add_row(struct listing *listing, const char *name, struct row row)
 {
-    if (listing->json) {
-        fputs(listing->files ? ", {\"path\": " : "{\"path\": ", stdout);
-        bbv_put_json(stdout, row.path);
-        fputs(", \"ledger\": ", stdout);
-        bbv_put_json(stdout, name);
-        printf(", \"state\": \"%s\", \"bytes\": %" PRId64 ", \"age_seconds\": %s, \"error\": ",
-               row.state, row.bytes, bbv_seconds_text(row.age).text);
-        if (row.error)
-            bbv_put_json(stdout, row.error);
-        fputs(row.error ? "}" : "null}", stdout);
-    } else {
-        if (!listing->files)
-            printf("%-10s %10s %8s  %s\n", "STATE", "PENDING", "AGE", "FILE");
-        printf("%-10s %10s %7.0fs  ", row.state, bbv_size_text(row.bytes).text,
-               bbv_seconds(row.age));
-        bbv_put_plain(stdout, row.path);
-        fputs(row.error ? "\n           error: " : "", stdout);
-        bbv_put_plain(stdout, row.error ? row.error : "");
-        putchar('\n');
-    }
-    listing->files++;
+    json_array_append_new(
+        listing->files,
+        json_pack("{s:o, s:o, s:s, s:I, s:f, s:o}", "path", cli_json_string(row.path), "ledger",
+                  cli_json_string(name), "state", row.state, "bytes", (json_int_t)row.bytes,
+                  "age_seconds", bbv_seconds(row.age), "error", cli_json_string(row.error)));
     listing->bytes += row.bytes;
 }
 
@@ -46,7 +32,7 @@ static int list_ledger(void *context, const char *name)
     struct bbv_ledger ledger;
     int error = bbv_ledger_open(&ledger, &listing->staging, name, NULL);
     if (error && error != -ENOENT)
-        print_row(listing, name, (struct row){name, "unreadable", bbv_ledger_problem(error), 0, 0});
+        add_row(listing, name, (struct row){name, "unreadable", bbv_ledger_problem(error), 0, 0});
     if (error)
         return error == -ENOENT ? 0 : error;
     const struct bbv_ledger_file *file = ledger.file;
@@ -59,48 +45,147 @@ static int list_ledger(void *context, const char *name)
                     : bbv_ledger_has_other(&ledger, BBV_HOLDER) ? "open"
                     : bbv_ledger_has_other(&ledger, BBV_AGENT)  ? "landing"
                                                                 : "orphaned";
-        print_row(listing, name, row);
+        add_row(listing, name, row);
     }
     bbv_ledger_close(&ledger);
     return error;
 }
 
+json_t *cli_status_area(void)
+{
+    struct listing listing = {.files = json_array()};
+    int error = bbv_staging_open(&listing.staging, cli_settings.dir, false);
+    bool exists = error != -ENOENT;
+    if (!error) {
+        error = bbv_staging_each(&listing.staging, BBV_LEDGER_SUFFIX, list_ledger, &listing);
+        error = json_array_size(listing.files) ? 0 : error;
+        bbv_staging_close(&listing.staging);
+    }
+    return json_pack("{s:o, s:o, s:b, s:o, s:o, s:I}", "dir", cli_json_string(listing.staging.path),
+                     "user", cli_json_string(bbv_user_text()), "exists", exists, "error",
+                     cli_json_string(error && exists ? bbv_staging_problem(error) : NULL), "files",
+                     listing.files, "bytes", (json_int_t)listing.bytes);
+}
+
+/* Prints a member that is a string, between two texts; nothing if it is none. */
+static void put_member(const char *before, const json_t *object, const char *key, const char *after)
+{
+    if (!json_is_string(json_object_get(object, key)))
+        return;
+    char *text = cli_json_bytes(object, key, "");
+    fputs(before, stdout);
+    bbv_put_plain(stdout, text);
+    fputs(after, stdout);
+    free(text);
+}
+
+static const char *state_of(const json_t *file)
+{
+    static const char *const STATES[] = {"open", "landing", "orphaned", "failed"};
+    const char *state = json_string_value(json_object_get(file, "state"));
+    for (size_t i = 0; state && i < BBV_COUNT(STATES); i++)
+        if (!strcmp(state, STATES[i]))
+            return STATES[i];
+    return "unreadable";
+}
+
+static bool is_attended(const json_t *area)
+{
+    const json_t *files = json_object_get(area, "files");
+    bool attended = json_is_null(json_object_get(area, "error"));
+    for (size_t i = 0; i < json_array_size(files); i++) {
+        const char *state = state_of(json_array_get(files, i));
+        attended &= !strcmp(state, "open") || !strcmp(state, "landing");
+    }
+    return attended;
+}
+
+static void print_area(const json_t *area)
+{
+    const json_t *files = json_object_get(area, "files");
+    if (json_is_string(json_object_get(area, "error"))) {
+        char *dir = cli_json_bytes(area, "dir", "");
+        char *error = cli_json_bytes(area, "error", "");
+        fflush(stdout);
+        bbv_say(BBV_WARN, "cannot use %s (BBVIEW_DIR): %s", dir, error);
+        free(dir);
+        free(error);
+    } else if (json_is_false(json_object_get(area, "exists"))) {
+        put_member("Nothing is staged here: there is no staging area ", area, "dir",
+                   ".\nIf the job staged elsewhere, name that directory with --dir.\n");
+    } else if (!json_array_size(files)) {
+        put_member("Nothing is staged in ", area, "dir", ".\n");
+    } else {
+        printf("%-10s %10s %8s  %s\n", "STATE", "PENDING", "AGE", "FILE");
+    }
+    for (size_t i = 0; i < json_array_size(files); i++) {
+        const json_t *file = json_array_get(files, i);
+        printf("%-10s %10s %7.0fs  ", state_of(file),
+               bbv_size_text(json_integer_value(json_object_get(file, "bytes"))).text,
+               json_number_value(json_object_get(file, "age_seconds")));
+        put_member("", file, "path", "\n");
+        put_member("           error: ", file, "error", "\n");
+    }
+}
+
+static bool show_own(bool json)
+{
+    json_t *area = cli_status_area();
+    bool good = is_attended(area);
+    if (json)
+        good &= cli_json_print(area);
+    else
+        print_area(area);
+    json_decref(area);
+    return good;
+}
+
+static bool show_all(bool json)
+{
+    json_t *areas = cli_status_areas();
+    bool good = true;
+    for (size_t i = 0; i < json_array_size(areas); i++) {
+        const json_t *area = json_array_get(areas, i);
+        good &= is_attended(area);
+        if (json)
+            continue;
+        put_member(i ? "\n" : "", area, "user", ", in ");
+        put_member("", area, "dir", ":\n");
+        print_area(area);
+    }
+    const char *dir = cli_settings.every_dir ? cli_settings.every_dir : cli_settings.dir;
+    json_t *all = json_pack("{s:o, s:o}", "dir", cli_json_string(dir), "areas", areas);
+    if (json)
+        good &= cli_json_print(all);
+    else if (!json_array_size(areas))
+        put_member("Nothing is staged here: there is no staging area in ", all, "dir", ".\n");
+    json_decref(all);
+    return good;
+}
+
 static int run(int argc, char **argv)
 {
-    static const struct option OPTIONS[] = {{"json", no_argument, NULL, 'j'}, CLI_COMMON_OPTIONS};
-    struct listing listing = {0};
-    while (cli_option(argc, argv, OPTIONS) != -1)
-        listing.json = true;
+    static const struct option OPTIONS[] = {
+        {"json", no_argument, NULL, 'j'}, {"all", no_argument, NULL, 'a'}, CLI_COMMON_OPTIONS};
+    bool json = false;
+    bool all = false;
+    for (int option; (option = cli_option(argc, argv, OPTIONS)) != -1;) {
+        json |= option == 'j';
+        all |= option == 'a';
+    }
     if (optind < argc)
         cli_usage_error("unexpected argument %s", argv[optind]);
-    int error = cli_open_staging(&listing.staging);
-    if (error && error != -ENOENT)
-        return CLI_FAILED;
-
-    if (listing.json) {
-        fputs("{\"dir\": ", stdout);
-        bbv_put_json(stdout, listing.staging.path);
-        fputs(", \"files\": [", stdout);
-    }
-    error =
-        error ? 0 : bbv_staging_each(&listing.staging, BBV_LEDGER_SUFFIX, list_ledger, &listing);
-    if (listing.json) {
-        printf("], \"bytes\": %" PRId64 "}\n", listing.bytes);
-    } else if (!listing.files) {
-        fputs("Nothing is staged in ", stdout);
-        bbv_put_plain(stdout, listing.staging.path);
-        puts(".");
-    }
-    bbv_staging_close(&listing.staging);
-    return error ? CLI_FAILED : CLI_OK;
+    return (all ? show_all(json) : show_own(json)) ? CLI_OK : CLI_FAILED;
 }
 
 static void help(void)
 {
-    puts("  --json       print one JSON object\n"
+    puts("  --all        the staging areas of all jobs on this node and, for root, of all users\n"
+         "  --json       print one JSON object\n"
          "  --dir DIR    the staging directory, in place of BBVIEW_DIR\n\n"
-         "A file is open (its job holds it), landing (an agent does), orphaned (nobody does; run\n"
-         "`bbview drain`), failed or unreadable. With the last two the exit status is 1.");
+         "Staged data is open (its job holds it), landing (an agent does), orphaned (nobody does; "
+         "run\n"
+         "`bbview drain`), failed or unreadable. With the last three the exit status is 1.");
 }
 
 const struct cli_command cli_status = {"status", "[OPTION...]", "list what is staged on this node",
