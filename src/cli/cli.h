@@ -36,7 +36,8 @@ int cli_option(int argc, char **argv, const struct option *options);
 
 _Noreturn void cli_usage_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* Opens this node's staging directory. -ENOENT if there is none; other errors are reported. */
+void cli_say_no_staging(const char *path);
+/* Opens this node's staging directory, or says why not. -ENOENT if there is none. */
 int cli_open_staging(struct bbv_staging *staging);
 /* Opens a ledger that a listing named. -ENOENT if it has gone; other errors are reported. */
 int cli_open_ledger(struct bbv_ledger *ledger, const struct bbv_staging *staging, const char *name);

@@ -55,9 +55,18 @@ int cli_option(int argc, char **argv, const struct option *options)
     }
 }
 
+void cli_say_no_staging(const char *path)
+{
+    bbv_say(BBV_WARN,
+            "there is no staging area %s; if the job had another BBVIEW_DIR, name it with --dir",
+            path);
+}
+
 int cli_open_staging(struct bbv_staging *staging)
 {
     int error = bbv_staging_open(staging, cli_settings.dir, false);
+    if (error == -ENOENT)
+        cli_say_no_staging(staging->path);
     if (error && error != -ENOENT)
         bbv_say(BBV_WARN, "cannot use %s (BBVIEW_DIR): %s", staging->path,
                 bbv_staging_problem(error));

@@ -103,21 +103,19 @@ static bool is_attended(const json_t *area)
 static void print_area(const json_t *area)
 {
     const json_t *files = json_object_get(area, "files");
-    if (json_is_string(json_object_get(area, "error"))) {
-        char *dir = cli_json_bytes(area, "dir", "");
-        char *error = cli_json_bytes(area, "error", "");
-        fflush(stdout);
+    char *dir = cli_json_bytes(area, "dir", "");
+    char *error = cli_json_bytes(area, "error", "");
+    fflush(stdout);
+    if (*error)
         bbv_say(BBV_WARN, "cannot use %s (BBVIEW_DIR): %s", dir, error);
-        free(dir);
-        free(error);
-    } else if (json_is_false(json_object_get(area, "exists"))) {
-        put_member("Nothing is staged here: there is no staging area ", area, "dir",
-                   ".\nIf the job staged elsewhere, name that directory with --dir.\n");
-    } else if (!json_array_size(files)) {
+    else if (json_is_false(json_object_get(area, "exists")))
+        cli_say_no_staging(dir);
+    else if (!json_array_size(files))
         put_member("Nothing is staged in ", area, "dir", ".\n");
-    } else {
+    else
         printf("%-10s %10s %8s  %s\n", "STATE", "PENDING", "AGE", "FILE");
-    }
+    free(dir);
+    free(error);
     for (size_t i = 0; i < json_array_size(files); i++) {
         const json_t *file = json_array_get(files, i);
         printf("%-10s %10s %7.0fs  ", state_of(file),
@@ -158,7 +156,7 @@ static bool show_all(bool json)
     if (json)
         good &= cli_json_print(all);
     else if (!json_array_size(areas))
-        put_member("Nothing is staged here: there is no staging area in ", all, "dir", ".\n");
+        bbv_say(BBV_WARN, "there is no staging area in %s", dir);
     json_decref(all);
     return good;
 }

@@ -170,7 +170,7 @@ static void drain(spank_t spank, bool last)
     deadline = deadline ? deadline : now + time_limit;
     int64_t until = last ? bbv_max(deadline, now + time_limit / 2)
                          : now + bbv_min(LONGEST_HOLD, time_limit / 2);
-    int result = bbv_step_run(&user, "wait", until, say);
+    int result = bbv_step_run(&user, "wait", until, false, say);
     if (!result)
         return;
     char host[HOST_NAME_MAX + 1] = "";
@@ -182,7 +182,7 @@ static void drain(spank_t spank, bool last)
     else
         slurm_error("bbview: %s could not land all of its staged data%s%s", host,
                     result < 0 ? ": " : "", result < 0 ? strerror(-result) : "");
-    bbv_step_run(&user, "status", bbv_now() + bbv_min(LONGEST_LISTING, time_limit / 2), say);
+    bbv_step_run(&user, "status", bbv_now() + bbv_min(LONGEST_LISTING, time_limit / 2), true, say);
 }
 
 int slurm_spank_task_exit(spank_t spank, int count, char **arguments)

@@ -163,7 +163,7 @@ static int await(pid_t child, int input, char output[MOST_OUTPUT], int64_t deadl
 }
 
 int bbv_step_run(const struct bbv_step_user *user, const char *command, int64_t deadline,
-                 void (*say)(const char *line))
+                 bool always, void (*say)(const char *line))
 {
     char program[PATH_MAX];
     int ends[2];
@@ -179,7 +179,7 @@ int bbv_step_run(const struct bbv_step_user *user, const char *command, int64_t 
     if (!result)
         result = await(child, ends[0], output, deadline);
     close(ends[0]);
-    for (char *rest = output, *line; (line = strsep(&rest, "\n"));)
+    for (char *rest = output, *line; (result || always) && (line = strsep(&rest, "\n"));)
         if (*line)
             say(line);
     return result;

@@ -26,9 +26,9 @@ int bbv_step_describe(bool first_task);
 /* In slurmstepd: whether a task has described itself. */
 bool bbv_step_described(void);
 
-/* Runs `bbview COMMAND` and hands each line that it prints to `say`. The result is its exit
- * status, -ETIMEDOUT if it was killed at the deadline, or another error. */
+/* Runs `bbview COMMAND` and hands each line that it prints to `say`, if it fails or `always`. The
+ * result is its exit status, -ETIMEDOUT if it was killed at the deadline, or another error. */
 int bbv_step_run(const struct bbv_step_user *user, const char *command, int64_t deadline,
-                 void (*say)(const char *line));
+                 bool always, void (*say)(const char *line));
 
 #endif

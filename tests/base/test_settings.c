@@ -119,8 +119,8 @@ static void the_sites_file_is_read_as_people_save_it(void **state)
         "# site\nmode = burst\n\nmax_age = 2 min\ndir = /a b#1\n",
         "\xef\xbb\xbfMODE=Burst\r\nmax-age\t120\r\ndir: /a b#1 \xc2\xa0",
         "export BBVIEW_MODE='burst' # fast\rBBVIEW_MAX_AGE=120\rBBVIEW_DIR=\"/a b#1\"\r",
-        "mode = off\n  mode = burst\nmode = fast\nmax_age = 120 # s\ndir = /a b#1\ndir = # none\n"
-        "dir = relative\ndir = /%q\ndir = /$USERS\n=\n\"\nreport =\nreport # none"};
+        ("mode = off\n  mode = burst\nmode = fast\nmax_age = 120 # s\ndir = /a b#1\ndir = # none\n"
+         "dir = relative\ndir = /%q\ndir = /$USERS\n=\n\"\nreport =\nreport # none")};
     for (size_t i = 0; i < BBV_COUNT(files); i++) {
         struct bbv_settings settings = with_file(files[i]);
         assert_int_equal(settings.mode, BBV_MODE_BURST);

@@ -49,7 +49,7 @@ def test_a_moved_tree_finds_its_settings_file(node, build):
 def test_a_mistake_in_the_settings_file_is_named(node, text, message):
     if text:
         (node.home / "conf").write_bytes(text)
-    result = node.bbview("wait", env={"BBVIEW_CONFIG": "conf"})
+    result = node.bbview("report", "/dev/null", env={"BBVIEW_CONFIG": "conf"})
     assert message in result.stderr and len(result.stderr.splitlines()) == 1
 
 

@@ -15,8 +15,8 @@ def status(site, *arguments, **options):
 
 
 def test_no_staging_area_is_not_an_empty_one(node):
-    assert "no staging area" in node.bbview("status").stdout and not status(node)["exists"]
-    assert "no staging area" in node.bbview("status", "--all").stdout
+    assert "no staging area" in node.bbview("status").stderr and not status(node)["exists"]
+    assert "no staging area" in node.bbview("status", "--all").stderr
     node.case("write_once")
     assert node.bbview("status").stdout.startswith("Nothing is staged in")
     assert status(node)["exists"]
