@@ -42,6 +42,8 @@ def new_site(build):
     def make(nodes, ranks=None):
         home = Path(tempfile.mkdtemp(prefix="bbview-test.")).resolve()
         sites.append(Site(build, home, nodes, ranks))
+        if "HOSTS" in os.environ and sites[-1].nodes == 2:
+            sites[-1].move_to_hosts(os.environ["HOSTS"].split())
         return sites[-1]
 
     yield make

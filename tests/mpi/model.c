@@ -123,9 +123,9 @@ static void open_handles(struct handle *first, const unsigned *groups, int count
         add_random_hints(&model.seed, hints);
     if (only_collective)
         MPI_Info_set(hints, "romio_no_indep_rw", "true");
-    if (begin_step(actors, NULL)) {
+    if (begin_step(actors, NULL) && own != MPI_UNDEFINED) {
         first[own].comm = comm;
-        OK(MPI_File_open(groups[own] == 1U << model.rank ? MPI_COMM_SELF : comm, model.path,
+        OK(MPI_File_open(first[own].members == 1U << model.rank ? MPI_COMM_SELF : comm, model.path,
                          MPI_MODE_CREATE | MPI_MODE_RDWR | (append ? MPI_MODE_APPEND : 0), hints,
                          &first[own].file));
     }

@@ -187,6 +187,17 @@ class Site:
             **launcher_scratch(home / "mpi"),
         }
 
+    def move_to_hosts(self, hosts):
+        """Puts the nodes on the hosts of `system/two-hosts --beside`, and the file on their shared
+        file system. Only MPICH's launcher reaches ranks there, and only they see the file."""
+        enter = ["nsenter", "--net", "--mount", "--uts", f"--wd={self.home}", "--target"]
+        self.entries = [[*enter, host] for host in hosts]
+        self.file = Path.cwd() / "shared" / self.home.name
+        # GlusterFS caches reads for as long as the descriptor that created a file is open.
+        Path(os.environ["SHARED1"], self.home.name).touch()
+        del self.env["BBVIEW_INTERFACE"]
+        self.env["UCX_TLS"] = "self,posix"
+
     def settings(self, **values):
         return {f"BBVIEW_{name.upper()}": str(value) for name, value in values.items()}
 

@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 from support.harness import SOURCE
@@ -30,3 +32,20 @@ def test_separate_hosts(node, build, mode, program):
     assert "libbbview" not in result.stderr
     assert max(report["nodes"] for report in node.reports()) == 2
     assert node.total("bytes_staged") > 0
+
+
+@pytest.mark.parametrize(
+    "suite, selection",
+    [("test_kills.py", "test_kill and nodes2"), ("test_faults.py", "any_node and nodes2")],
+)
+def test_sweeps_on_distant_hosts(node, build, suite, selection, effort, seed):
+    if effort == 1 or build.kind != "mpich" or os.geteuid() != 0:
+        pytest.skip("needs --effort, MPICH and root")
+    if not shutil.which("wirefilter"):
+        pytest.skip("needs vde-switch and vde-wirefilter")
+    command = [SOURCE / "scripts/with-gluster", SOURCE / "tests/system/two-hosts", "--beside"]
+    command += [sys.executable, "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider", "--tb=short"]
+    command += [SOURCE / "tests/mpi" / suite, "-k", selection, "--build", build.root]
+    command += [f"--effort={effort // 2}", f"--seed={seed}"]
+    env = node.env | {"COHERENT": "1", "DELAY": "1"}
+    subprocess.run(command, cwd=node.home, env=env, check=True, timeout=300 * effort)

@@ -45,8 +45,8 @@ def test_random_program(new_site, build, version, options, effort, seed):
 
     turns = range(seed, seed + 5 * effort)
     right = (turn for turn in turns if start(turn, preload=None).finish(check=False).code == 0)
-    tried = 0
-    for tried, turn in enumerate(islice(right, effort), 1):
+    chosen = list(islice(right, effort))
+    assert len(chosen) == effort
+    for turn in chosen:
         for stage in ("auto", "always"):
             assert start(turn, stage=stage).finish().site.total("bytes_staged") > 0
-    assert tried == effort
