@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from pathlib import Path
 
 NOBODY = 65534
 AS_NOBODY = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
@@ -22,6 +23,11 @@ def hand_over(site):
     run("chown", "-R", NOBODY, site.home)
     site.env["HOME"] = str(site.home)
     return AS_NOBODY
+
+
+def library_path(build, directory):
+    """For a program that was linked by hand: not every mpicc records where its MPI is."""
+    return {"LD_LIBRARY_PATH": f"{directory}:{Path(build.mpicc).parents[1]}/lib"}
 
 
 def other_builds(build):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from support.harness import SOURCE, sequence
-from system.installing import other_builds, run
+from system.installing import library_path, other_builds, run
 
 RECORDS = SOURCE / "tests/programs/records.c"
 WHOLE = sequence(186 * 20 * 2)
@@ -147,9 +147,9 @@ def test_a_program_whose_every_call_is_wrapped_is_linked_with_its_mpi(node, buil
     }"""
     (node.home / "few.c").write_text(source)
     lib = build.library.parent
-    flags = ["-Wl,--as-needed", f"-L{lib}", f"-Wl,-rpath,{lib}", "-lbbview"]
+    flags = ["-Wl,--as-needed", f"-L{lib}", "-lbbview"]
     run(build.mpicc, "few.c", *flags, "-o", "few", cwd=node.home)
-    node.run("./few", preload=None)
+    node.run("./few", preload=None, env=library_path(build, lib))
     assert node.file.read_bytes() == b"abab" and node.total("bytes_staged") == 4
 
 

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 from support.harness import SOURCE, sequence
-from system.installing import hand_over, other_builds, run
+from system.installing import hand_over, library_path, other_builds, run
 
 
 def install(site):
@@ -82,7 +82,7 @@ def test_cmake_and_pkg_config_find_a_moved_tree(node, build):
     env = os.environ | {"PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig")}
     flags = run("pkg-config", "--cflags", "--libs", "bbview", env=env).split()
     run(build.mpicc, SOURCE / "docs/checkpoint.c", *flags, "-o", node.home / "example")
-    node.run(node.home / "example", preload=None, env={"LD_LIBRARY_PATH": str(prefix / "lib")})
+    node.run(node.home / "example", preload=None, env=library_path(build, prefix / "lib"))
     assert node.reports()[-1]["bytes_staged"] == checkpoint.stat().st_size
     for page in ["bbview", "libbbview"]:
         assert "burst" in run("man", "-M", prefix / "share/man", page)
