@@ -65,6 +65,8 @@ static struct step plan(uint64_t *seed, long number, int ranks)
                         .collective = random_chance(seed, 80)};
     step.run = step.collective ? random_in(seed, 16, 400) : random_in(seed, 100, 12000);
     step.runs = step.collective ? random_in(seed, 1, random_chance(seed, 30) ? 80 : 4) : 1;
+    while (step.run * step.runs * ranks > WORDS)
+        *(step.runs > 1 ? &step.runs : &step.run) /= 2;
     step.first = random_in(seed, 0, WORDS - step.run * step.runs * ranks);
     step.extra = random_chance(seed, 50) ? NOTHING : EXTRAS[random_in(seed, 0, 3)];
     if (options.extras)
