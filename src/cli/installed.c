@@ -1,20 +1,17 @@
 #include "cli/installed.h"
 
+#include "base/installation.h"
 #include "choice.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 bool cli_find_installed(const char *name, char path[PATH_MAX])
 {
-    char self[PATH_MAX];
-    char joined[2 * PATH_MAX];
-    if (!realpath("/proc/self/exe", self))
-        return false;
-    *strrchr(self, '/') = '\0';
-    snprintf(joined, sizeof joined, "%s/" BBV_LIB_FROM_BIN "/%s", self, name);
-    return realpath(joined, path);
+    char from_bin[PATH_MAX];
+    char whole[PATH_MAX];
+    snprintf(from_bin, sizeof from_bin, BBV_LIB_FROM_BIN "/%s", name);
+    return !bbv_installed(from_bin, whole) && realpath(whole, path);
 }
 
 bool cli_has_backend(const char *abi)

@@ -4,6 +4,8 @@ import os
 import subprocess
 from pathlib import Path
 
+import pytest
+
 NOBODY = 65534
 AS_NOBODY = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
 
@@ -32,5 +34,7 @@ def library_path(build, directory):
 
 def other_builds(build):
     """The builds for other MPIs, which scripts/test names in BBV_TEST_BUILDS."""
-    roots = filter(None, os.environ.get("BBV_TEST_BUILDS", "").split(":"))
+    if "BBV_TEST_BUILDS" not in os.environ or not build.from_debian:
+        pytest.skip("needs a build for Debian's MPI, and the others in BBV_TEST_BUILDS")
+    roots = os.environ["BBV_TEST_BUILDS"].split(":")
     return [root for root in roots if not build.root.samefile(root)]

@@ -71,7 +71,6 @@ def test_a_damaged_back_end_is_named_and_an_older_one_takes_its_place(node, buil
 
 
 def test_another_mpis_back_end_is_refused_even_under_our_name(node, build, backend):
-    build.need(other_builds(build), "BBV_TEST_BUILDS")
     (foreign,) = Path(other_builds(build)[0]).glob("lib/bbview/backend-*")
     shutil.copy(foreign, backend)
     assert_passed_through(node, node.run(build.program("records"), node.file, 20), "does not fit")

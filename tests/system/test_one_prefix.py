@@ -43,9 +43,6 @@ print(MPI.Get_library_version()[:40])
 
 @pytest.fixture(scope="module")
 def prefix(build):
-    if not build.from_debian:
-        pytest.skip("the builds for Debian's MPIs run these")
-    build.need(other_builds(build), "BBV_TEST_BUILDS")
     with tempfile.TemporaryDirectory(prefix="bbview-test.") as home:
         Path(home).chmod(0o755)
         for root in [build.root, *other_builds(build)]:

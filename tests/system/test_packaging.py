@@ -33,11 +33,8 @@ def test_the_main_job_runs_from_the_archive(node, build):
 
 
 def test_removing_one_back_ends_package_leaves_the_other_working(node, build):
-    if not build.from_debian:
-        pytest.skip("a .deb needs Debian's MPI")
     other = "mpich" if build.kind == "openmpi" else "openmpi"
     roots = [root for root in other_builds(build) if root.endswith(f"/{other}")]
-    build.need(roots, f"the build for {other} in BBV_TEST_BUILDS")
     packages = node.home / "packages"
     # The main package is the one that was made with the other MPI.
     for root in [build.root, *roots]:
