@@ -4,7 +4,6 @@ import array
 import os
 import shutil
 
-import pytest
 from support.harness import SOURCE, sequence
 from system.installing import hand_over, library_path, other_builds, run
 
