@@ -22,10 +22,10 @@ SPANK_PLUGIN(bbview, 1)
 
 #define LIBRARY "libbbview.so"
 
-/* Until the exit hook, a step that is slow to end counts against UnkillableStepTimeout, whose
- * default is a minute, and puts its node out of service. */
-#define LONGEST_HOLD (20 * BBV_SECOND)
-#define LONGEST_LISTING (5 * BBV_SECOND)
+/* A step that outlasts UnkillableStepTimeout, a minute by default, is cut off, and puts its node
+ * out of service. The limit leaves room for a last try and a listing. */
+#define USUAL_LIMIT (45 * BBV_SECOND)
+#define MOMENT (5 * BBV_SECOND)
 
 /* Each step holds a read lock on the byte that has its job's number. */
 #define STEPS_FILE "/run/bbview-steps.lock"
@@ -33,7 +33,7 @@ SPANK_PLUGIN(bbview, 1)
 static int steps_fd = -1;
 static bool preloads, prepared;
 static const char *mode;
-static int64_t time_limit = 600 * BBV_SECOND;
+static int64_t time_limit = USUAL_LIMIT;
 static int64_t deadline;
 
 static int take_option(int value, const char *text, int remote)
@@ -168,8 +168,8 @@ static void drain(spank_t spank, bool last)
         return;
     int64_t now = bbv_now();
     deadline = deadline ? deadline : now + time_limit;
-    int64_t until = last ? bbv_max(deadline, now + time_limit / 2)
-                         : now + bbv_min(LONGEST_HOLD, time_limit / 2);
+    int64_t moment = bbv_min(MOMENT, time_limit / 2);
+    int64_t until = last ? bbv_max(deadline, now + moment) : now + time_limit / 2;
     int result = bbv_step_run(&user, "wait", until, false, say);
     if (!result)
         return;
@@ -179,10 +179,14 @@ static void drain(spank_t spank, bool last)
         slurm_error("bbview: %s has not landed all of its staged data yet, and goes on for up to "
                     "%.0f s; `bbview status FILE` says when a file is whole",
                     host, bbv_seconds(deadline - until));
+    else if (result == -ETIMEDOUT)
+        slurm_error(
+            "bbview: %s could not land all of its staged data within the plugin's time limit",
+            host);
     else
         slurm_error("bbview: %s could not land all of its staged data%s%s", host,
                     result < 0 ? ": " : "", result < 0 ? strerror(-result) : "");
-    bbv_step_run(&user, "status", bbv_now() + bbv_min(LONGEST_LISTING, time_limit / 2), true, say);
+    bbv_step_run(&user, "status", bbv_now() + moment, true, say);
 }
 
 int slurm_spank_task_exit(spank_t spank, int count, char **arguments)
