@@ -105,10 +105,7 @@ target_link_libraries(bbview INTERFACE MPI::MPI_C)
 # A linker that drops unused libraries must keep this one in a program that only calls MPI.
 target_link_options(bbview INTERFACE LINKER:--no-as-needed)
 
-add_executable(bbview-bench scripts/bench/bench.c scripts/bench/patterns.c)
-target_link_libraries(bbview-bench PRIVATE MPI::MPI_C)
-add_executable(bbview-copy-bench scripts/bench/copy.c)
-target_link_libraries(bbview-copy-bench PRIVATE bbview_core)
+include(scripts/bench/build.cmake)
 
 file(GLOB parts CONFIGURE_DEPENDS src/*/build.cmake)
 foreach(part IN LISTS parts)

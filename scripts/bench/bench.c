@@ -1,26 +1,15 @@
-/* bbview-bench PATTERN FILE [NAME=VALUE...] writes one pattern, verifies the file and prints the
- * time that the slowest rank spent in MPI_File calls, as JSON. */
 #include "bench.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
-#define PIECE (4 << 20)
-#define WORD ((int64_t)sizeof(uint64_t))
+#define PAGE 4096
 
-#define TIMED(bench, call)                                                                         \
-    do {                                                                                           \
-        double began = MPI_Wtime();                                                                \
-        require((call) == MPI_SUCCESS, #call);                                                     \
-        (bench)->seconds += MPI_Wtime() - began;                                                   \
-    } while (0)
-
-static void require(bool holds, const char *what)
+void require(bool holds, const char *what)
 {
     if (holds)
         return;
@@ -32,6 +21,11 @@ static void require(bool holds, const char *what)
 uint64_t bench_value(const struct bench *bench, int64_t index)
 {
     return ((uint64_t)index + bench->salt) * UINT64_C(0x9e3779b97f4a7c15) | 1;
+}
+
+int64_t at_least_one(double value)
+{
+    return value < 1 ? 1 : (int64_t)value;
 }
 
 uint64_t *bench_allocate(int64_t words)
@@ -81,7 +75,7 @@ static int write_by_name(struct bench *bench, const char *name, MPI_Offset at, c
 static int append_locally(struct bench *bench, const void *data, int count, MPI_Datatype type,
                           int64_t bytes)
 {
-    char *packed = type == MPI_UINT64_T ? NULL : malloc((size_t)bytes);
+    char *packed = type == MPI_UINT64_T || bench->only_appends ? NULL : malloc((size_t)bytes);
     if (packed)
         MPI_Pack(data, count, type, packed, (int)bytes, &(int){0}, MPI_COMM_SELF);
     bool complete = write(bench->floor_fd, packed ? packed : data, (size_t)bytes) == bytes;
@@ -103,6 +97,8 @@ void bench_write(struct bench *bench, int64_t at, const void *data, int count, M
     else
         TIMED(bench, (collective ? MPI_File_write_at_all : MPI_File_write_at)(
                          bench->file, at, data, count, type, MPI_STATUS_IGNORE));
+    if (bench->abandons && bench->calls == 1)
+        bench_hold(bench);
 }
 
 void bench_sync(struct bench *bench)
@@ -142,8 +138,7 @@ void bench_step(struct bench *bench)
     MPI_Barrier(MPI_COMM_WORLD);
 }
 
-/* Waits without taking a core from the file system. */
-static void rest_at_barrier(void)
+void bench_rest(void)
 {
     MPI_Request request;
     MPI_Ibarrier(MPI_COMM_WORLD, &request);
@@ -151,17 +146,15 @@ static void rest_at_barrier(void)
         nanosleep(&(struct timespec){0, 100000}, NULL);
 }
 
-static int copy_to_destination(struct bench *bench, int64_t first)
+void bench_hold(const struct bench *bench)
 {
-    char *piece = malloc(PIECE);
-    int fd = open(bench->path, O_WRONLY | O_CREAT, 0644);
-    bool complete = piece && fd >= 0;
-    ssize_t got;
-    for (int64_t at = 0; complete && (got = pread(bench->floor_fd, piece, PIECE, at)) > 0;
-         at += got)
-        complete = pwrite(fd, piece, (size_t)got, first * WORD + at) == got;
-    free(piece);
-    return complete && !close(fd) ? MPI_SUCCESS : MPI_ERR_IO;
+    bench_rest();
+    if (!bench->rank) {
+        printf("%lld\n", (long long)bench->words * WORD);
+        fflush(stdout);
+        getchar();
+    }
+    bench_rest();
 }
 
 void bench_verify(const struct bench *bench, int64_t written)
@@ -171,7 +164,8 @@ void bench_verify(const struct bench *bench, int64_t written)
     uint64_t *piece = bench_allocate(PIECE / WORD);
     int64_t found = 0;
     ssize_t got;
-    for (int64_t at = 0; (got = pread(fd, piece, PIECE, at * WORD)) > 0; at += got / WORD)
+    for (int64_t at = 0; (got = pread(fd, piece, bench->apart ? PAGE : PIECE, at * WORD)) > 0;
+         at += bench->apart ? bench->apart : got / WORD)
         for (int64_t i = 0; i < got / WORD; i++) {
             found += piece[i] == bench_value(bench, at + i);
             require(written < bench->words || piece[i] == bench_value(bench, at + i),
@@ -182,76 +176,50 @@ void bench_verify(const struct bench *bench, int64_t written)
     close(fd);
 }
 
-static void read_options(struct bench *bench, int count, char **options)
+/* Factors that are given twice multiply. */
+static void read_option(struct bench *bench, char *name)
 {
-    for (int i = 0; i < count; i++) {
-        char *value = strchr(options[i], '=');
-        require(value, "an option is NAME=VALUE");
-        *value++ = '\0';
-        if (!strcmp(options[i], "scale")) {
-            bench->scale = strtod(value, NULL);
-        } else if (!strcmp(options[i], "stretch")) {
-            bench->stretch = strtod(value, NULL);
-        } else if (!strcmp(options[i], "compute")) {
-            bench->compute = strtod(value, NULL);
-        } else if (!strcmp(options[i], "call")) {
-            bench->call = value;
-        } else {
-            require(!strcmp(options[i], "floor"),
-                    "options are scale, stretch, compute, call, floor");
-            bench->floor = true;
-            bench->floor_fd = open(value, O_RDWR | O_TMPFILE, 0600);
-        }
+    char *value = strchr(name, '=');
+    require(value, "an option is NAME=VALUE");
+    *value++ = '\0';
+    if (!strcmp(name, "scale")) {
+        bench->scale *= strtod(value, NULL);
+    } else if (!strcmp(name, "stretch")) {
+        bench->stretch *= strtod(value, NULL);
+    } else if (!strcmp(name, "compute")) {
+        bench->compute = strtod(value, NULL);
+    } else if (!strcmp(name, "call")) {
+        bench->call = value;
+    } else if (!strcmp(name, "then")) {
+        bench->then = value;
+    } else if (!strcmp(name, "abandon")) {
+        bench->abandons = true;
+    } else if (!strcmp(name, "verify")) {
+        bench->words = strtoll(value, NULL, 10) / WORD;
+    } else {
+        bench->only_appends = !strcmp(name, "appends");
+        require(bench->only_appends || !strcmp(name, "floor"), "the option is known");
+        bench->floor = true;
+        bench->floor_fd = open(value, O_RDWR | O_TMPFILE, 0600);
     }
 }
 
-int main(int argc, char **argv)
+struct bench bench_start(int argc, char **argv)
 {
     MPI_Init(&argc, &argv);
-    struct bench bench = {.scale = 1, .stretch = 1, .file = MPI_FILE_NULL};
+    require(argc > 2, "the arguments are PATTERN FILE [NAME=VALUE...]");
+    struct bench bench = {.scale = 1,
+                          .stretch = 1,
+                          .then = "",
+                          .file = MPI_FILE_NULL,
+                          .path = argv[2],
+                          .salt = (uint64_t)strlen(argv[1]) << 40};
     MPI_Comm_rank(MPI_COMM_WORLD, &bench.rank);
     MPI_Comm_size(MPI_COMM_WORLD, &bench.ranks);
-    const struct pattern *pattern = PATTERNS;
-    while (argc > 2 && pattern->name && strcmp(pattern->name, argv[1]) != 0)
-        pattern++;
-    require(argc > 2 && pattern->name, "usage: bbview-bench PATTERN FILE [NAME=VALUE...]");
-    bench.path = argv[2];
-    read_options(&bench, argc - 3, argv + 3);
-    if (!bench.rank)
+    for (int i = 3; i < argc; i++)
+        read_option(&bench, argv[i]);
+    if (!bench.rank && !bench.words)
         unlink(bench.path);
-    bench.salt = (uint64_t)strlen(pattern->name) << 40;
     MPI_Barrier(MPI_COMM_WORLD);
-
-    bench_reopen(&bench, MPI_MODE_CREATE | MPI_MODE_RDWR);
-    bench_view(&bench, 0, MPI_UINT64_T);
-    double opening = bench.seconds;
-    pattern->write(&bench);
-    double before_close = bench.seconds;
-    bench_reopen(&bench, 0);
-    int64_t first = 0;
-    int64_t written = 0;
-    MPI_Exscan(&bench.written, &first, 1, MPI_INT64_T, MPI_SUM, MPI_COMM_WORLD);
-    MPI_Allreduce(&bench.written, &written, 1, MPI_INT64_T, MPI_SUM, MPI_COMM_WORLD);
-    if (bench.floor)
-        TIMED(&bench, copy_to_destination(&bench, bench.rank ? first : 0));
-
-    /* Opening a file makes the process wait until all of it has landed. */
-    double closed = MPI_Wtime();
-    if (!bench.rank)
-        close(open(bench.path, O_RDONLY));
-    double landed = bench.seconds + MPI_Wtime() - closed;
-    rest_at_barrier();
-    struct rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
-    double figures[] = {bench.seconds, before_close, landed, (double)usage.ru_maxrss, opening};
-    MPI_Allreduce(MPI_IN_PLACE, figures, 5, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
-    if (!bench.rank && !bench.floor)
-        bench_verify(&bench, written);
-    rest_at_barrier();
-    if (!bench.rank)
-        printf("{\"seconds\": %.6f, \"before_close\": %.6f, \"landed\": %.6f, \"peak_kib\": %.0f, "
-               "\"opening\": %.6f, \"bytes\": %lld, \"calls\": %lld}\n",
-               figures[0], figures[1], figures[2], figures[3], figures[4],
-               (long long)written * WORD, (long long)bench.calls);
-    return MPI_Finalize();
+    return bench;
 }

@@ -1,13 +1,15 @@
-"""How time, memory and messages grow with the work and with the ranks."""
+"""How time, memory and messages grow with the work, with the ranks and with the nodes."""
 
 import json
+import re
 import threading
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from runner import DEFAULT, NATIVE, Figures, Runner, Setting, table, times
+from runner import DEFAULT, NATIVE, Figures, Runner, Setting, Word, agents, table, times
 
 
 @contextmanager
@@ -18,11 +20,10 @@ def agent_peak(staging: Path) -> Iterator[list[float]]:
 
     def sample() -> None:
         while not over.wait(0.1):
-            for process in Path("/proc").glob("[0-9]*"):
+            for agent in agents(staging):
                 with suppress(OSError, IndexError):
-                    if (process / "cmdline").read_text().startswith(f"bbview\0agent\0{staging}"):
-                        status = (process / "status").read_text()
-                        peak[0] = max(peak[0], int(status.split("VmHWM:")[1].split()[0]) / 1024)
+                    status = Path(f"/proc/{agent}/status").read_text()
+                    peak[0] = max(peak[0], int(status.split("VmHWM:")[1].split()[0]) / 1024)
 
     sampler = threading.Thread(target=sample)
     sampler.start()
@@ -52,7 +53,7 @@ def tenfold(runner: Runner) -> None:
         "open files, from 100": "files",
     }
     rows: list[list[str | float]] = []
-    for name, pattern in cases.items():
+    for name, pattern in runner.chosen(cases).items():
         small, large = (staged(runner, pattern, f"scale={scale}") for scale in (1, 10))
         growth = times(large["seconds"] / small["seconds"])
         peaks = [figures["peak_kib"] / 1024 for figures in (small, large)]
@@ -65,7 +66,7 @@ def extremes(runner: Runner) -> None:
     runner = replace(runner, shape=[], repeats=1)
     cases = {"8 GiB a rank": ("interleaved", 256), "10 million records": ("tiny", 10)}
     rows: list[list[str | float]] = []
-    for name, (pattern, scale) in cases.items():
+    for name, (pattern, scale) in runner.chosen(cases).items():
         with agent_peak(runner.staging) as agent:
             figures = staged(runner, pattern, f"scale={scale}")
         extra = (figures["peak_kib"] - own_memory(runner, pattern, "scale=0.01")) / 1024
@@ -89,3 +90,34 @@ def more_ranks(runner: Runner) -> None:
         rows.append([ranks, messages / ranks, messages / ranks / figures["calls"], extra])
     header = ["Ranks", "Messages a rank", "For each call", "MiB beyond native"]
     table("100 collective writes and a close, on two nodes", header, rows)
+
+
+def metadata_requests(runner: Runner, setting: Setting, *arguments: str) -> Counter[str]:
+    """How often a job's ranks and agents made each call about the file's attributes or status."""
+    counts = runner.staging / "counts"
+    strace: list[Word] = ["strace", "--follow-forks", "--seccomp-bpf", "--quiet=all"]
+    strace += ["--summary-only", "--summary-columns=name,calls", "--output", counts]
+    strace += ["--trace=/xattr,%%stat", "--trace-path", runner.file]
+    replace(runner, tracer=strace, patience=600).bench(runner.builds[0], setting, *arguments)
+    lines = re.findall(r"^\w*(xattr|stat)\w* +(\d+)$", counts.read_text(), re.M)
+    return sum((Counter({kind: int(calls)}) for kind, calls in lines), Counter())
+
+
+def more_nodes(runner: Runner) -> None:
+    """The nodes far outnumber the cores, so only counts mean anything."""
+    rows: list[list[str | float]] = []
+    report = runner.staging / "report"
+    for nodes in runner.chosen({str(nodes): nodes for nodes in (8, 32, 128)}).values():
+        many = replace(runner, ranks=nodes, shape=[])
+        own = metadata_requests(many, NATIVE, "reopened", "scale=0")
+        for mode in ("safe", "burst"):
+            setting = Setting(nodes, ["--mode", mode, "--report", report])
+            calls = metadata_requests(many, setting, "interleaved", f"scale={nodes / 64}") - own
+            line = json.loads(report.read_text().splitlines()[-1])
+            counts = [line["bytes_staged"] / 2**20, calls["xattr"], calls["stat"], line["messages"]]
+            rows.append([line["nodes"], mode, *(count / nodes for count in counts)])
+    table(
+        "For each node of one rank: 27 collective writes and a close, beyond what MPI does",
+        ["Nodes", "Mode", "MiB staged", "xattr calls", "stat calls", "Messages"],
+        rows,
+    )

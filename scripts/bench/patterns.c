@@ -1,16 +1,10 @@
 /* The ways in which simulations write, and some in which staging cannot win. */
-#include "bench.h"
+#include "patterns.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-#define MIB_WORDS (INT64_C(1) << 17)
 #define STEPS 4 /* of a pattern that has none of its own */
-
-static int64_t at_least_one(double value)
-{
-    return value < 1 ? 1 : (int64_t)value;
-}
 
 /* How many times all ranks write `each` words to make a file of this size. */
 static int64_t rounds(const struct bench *bench, double mebibytes, int64_t each)
@@ -174,11 +168,10 @@ static void variables(struct bench *bench)
     arrays(bench, at_least_one(600 * bench->scale), 1, 90, (int)run_words(bench, 312), 0);
 }
 
-/* Cells of three words belong to ranks at random, and each step sets the same view again. */
-static void mesh(struct bench *bench)
+/* Cells belong to ranks at random, and each step sets the same view again. */
+static void unstructured(struct bench *bench, int64_t run, int64_t cells_each, int64_t steps)
 {
-    int64_t run = run_words(bench, 24);
-    int64_t cells = rounds(bench, 16, run * STEPS) * bench->ranks;
+    int64_t cells = cells_each * bench->ranks;
     int *places = (int *)bench_allocate(cells);
     int count = 0;
     uint64_t state = 1;
@@ -191,7 +184,7 @@ static void mesh(struct bench *bench)
     MPI_Type_create_indexed_block(count, (int)run, places, MPI_UINT64_T, &view);
     MPI_Type_commit(&view);
     uint64_t *data = bench_allocate(count * run);
-    for (int step = 0; step < STEPS; step++) {
+    for (int64_t step = 0; step < steps; step++) {
         for (int i = 0; i < count; i++)
             fill(bench, data + i * run, bench->words + places[i], run, 0, 1);
         bench_view(bench, bench->words, view);
@@ -202,6 +195,45 @@ static void mesh(struct bench *bench)
     free(data);
     free(places);
     MPI_Type_free(&view);
+}
+
+static void mesh(struct bench *bench)
+{
+    int64_t run = run_words(bench, 24);
+    unstructured(bench, run, rounds(bench, 16, run * STEPS), STEPS);
+}
+
+static void mesh_series(struct bench *bench)
+{
+    int64_t run = run_words(bench, 8);
+    unstructured(bench, run, 24000, rounds(bench, 16, run * 24000));
+}
+
+static void fine(struct bench *bench)
+{
+    strided(bench, 4, 64, 1, COLLECTIVE);
+}
+
+/* Single words, far apart. */
+static void scattered(struct bench *bench, bool collective)
+{
+    int64_t count = at_least_one(500 * bench->scale);
+    bench->apart = 16 * MIB_WORDS;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t at = (i * bench->ranks + bench->rank) * bench->apart;
+        bench_write(bench, at, &(uint64_t){bench_value(bench, at)}, 1, MPI_UINT64_T, collective);
+    }
+    bench->words = (count * bench->ranks - 1) * bench->apart + 1;
+}
+
+static void sparse(struct bench *bench)
+{
+    scattered(bench, true);
+}
+
+static void sparse_independent(struct bench *bench)
+{
+    scattered(bench, false);
 }
 
 static void medium(struct bench *bench)
@@ -298,6 +330,10 @@ const struct pattern PATTERNS[] = {{"contiguous", contiguous},
                                    {"blocks", blocks},
                                    {"variables", variables},
                                    {"mesh", mesh},
+                                   {"mesh-series", mesh_series},
+                                   {"fine", fine},
+                                   {"sparse", sparse},
+                                   {"sparse-independent", sparse_independent},
                                    {"medium", medium},
                                    {"gaps", gaps},
                                    {"synced", synced},

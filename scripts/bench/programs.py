@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from runner import BURST, DEFAULT, NATIVE, Build, Runner, Setting, Word, table
+from runner import BURST, DEFAULT, NATIVE, Build, Runner, Setting, Word, known, table
 
 SOURCES = Path(__file__).resolve().parents[2] / "tests/programs"
 DEBIAN_PYTHON = "/usr/bin/python3"
@@ -43,12 +43,12 @@ def real_programs(runner: Runner) -> None:
     file = runner.destination / "program.mpiio"
     rows: list[list[str | float]] = []
     for build in runner.builds:
-        for name, command in commands(build, file).items():
+        for name, command in runner.chosen(commands(build, file)).items():
             runs: list[list[float]] = [[], [], []]
             contents = set()
             for _ in range(min(runner.repeats, 3)):
                 for done, setting in zip(runs, [NATIVE, DEFAULT, BURST]):
-                    if not done or done[0] < 2000:
+                    if setting.nodes in runner.nodes and (not done or done[0] < 2000):
                         done.append(run_once(runner, build, setting, command))
                         if done[-1] < float("inf"):
                             contents.add(file.read_bytes())
@@ -56,5 +56,5 @@ def real_programs(runner: Runner) -> None:
             # HDF5 puts the time in its files, and those programs read their data back instead.
             if len(contents) > 1 and "5" not in name:
                 sys.exit(f"{name}: the files differ")
-            rows.append([name, build.name, *(statistics.median(done) for done in runs)])
+            rows.append([name, build.name, *(statistics.median(known(done)) for done in runs)])
     table("Real programs", ["Program", "MPI", "Native", "Default", "Burst"], rows)

@@ -1,0 +1,46 @@
+/* Programs for the tests on many nodes. Every rank's writes are spread over the whole file. */
+#include "pieces.h"
+
+/* In ints; tests/system/test_scale.py has the same numbers. */
+#define PIECES 16
+#define APART 65000
+
+/* Short extents with gaps between them, which agents do not land unasked. */
+static void stage_with_gaps(MPI_File file)
+{
+    for (int piece = 0; piece < PIECES; piece++) {
+        int at = (piece * ranks + rank) * APART;
+        int *values = sequence(at, WORDS);
+        OK(MPI_File_write_at_all(file, 4L * at, values, WORDS, MPI_INT, IGNORE));
+        free(values);
+    }
+    EQUAL(counters_of(file).bytes_staged, 4 * PIECES * WORDS);
+}
+
+static void copy_through_stdio(const char *name)
+{
+    static char block[1 << 20];
+    FILE *from = fopen(path, "rb");
+    FILE *to = fopen(name, "wb");
+    CHECK(from && to);
+    for (size_t got; (got = fread(block, 1, sizeof block, from));)
+        EQUAL(fwrite(block, 1, got, to), got);
+    OK(fclose(to));
+    OK(fclose(from));
+}
+
+static void many_nodes(void)
+{
+    MPI_File file = open_new();
+    if (variant("gaps"))
+        stage_with_gaps(file);
+    else
+        stage_plenty(file, 0);
+    checkpoint("staged");
+    OK(MPI_File_close(&file));
+    checkpoint("closed");
+    if (rank == ranks - 1)
+        copy_through_stdio("seen");
+}
+
+CASES = {CASE(many_nodes)};
