@@ -92,32 +92,49 @@ def more_ranks(runner: Runner) -> None:
     table("100 collective writes and a close, on two nodes", header, rows)
 
 
-def metadata_requests(runner: Runner, setting: Setting, *arguments: str) -> Counter[str]:
-    """How often a job's ranks and agents made each call about the file's attributes or status."""
+def traffic(runner: Runner, setting: Setting, *arguments: str) -> Counter[str]:
+    """How often a job's ranks and agents asked about the file's attributes (xattr) and its status
+    (stat), and the bytes that the ranks sent through Open MPI (sent)."""
     counts = runner.staging / "counts"
-    strace: list[Word] = ["strace", "--follow-forks", "--seccomp-bpf", "--quiet=all"]
-    strace += ["--summary-only", "--summary-columns=name,calls", "--output", counts]
-    strace += ["--trace=/xattr,%%stat", "--trace-path", runner.file]
-    replace(runner, tracer=strace, patience=600).bench(runner.builds[0], setting, *arguments)
-    lines = re.findall(r"^\w*(xattr|stat)\w* +(\d+)$", counts.read_text(), re.M)
-    return sum((Counter({kind: int(calls)}) for kind, calls in lines), Counter())
+    tracer: list[Word] = ["strace", "--follow-forks", "--seccomp-bpf", "--quiet=all"]
+    tracer += ["--summary-only", "--summary-columns=name,calls", "--output", counts]
+    tracer += ["--trace=/xattr,%%stat", "--trace-path", runner.file]
+    environment = runner.environment | {
+        "OMPI_MCA_pml": "ob1,monitoring",
+        "OMPI_MCA_pml_monitoring_enable": "1",
+        "OMPI_MCA_pml_monitoring_enable_output": "3",
+        "OMPI_MCA_pml_monitoring_filename": str(counts),
+    }
+    watched = replace(runner, tracer=tracer, environment=environment, patience=600)
+    watched.bench(runner.builds[0], setting, *arguments)
+    found: Counter[str] = Counter()
+    for kind, calls in re.findall(r"^\w*(xattr|stat)\w* +(\d+)$", counts.read_text(), re.M):
+        found[kind] += int(calls)
+    for profile in runner.staging.glob("counts.*.prof"):
+        found["sent"] += sum(map(int, re.findall(r"^E\t.*?(\d+) bytes", profile.read_text(), re.M)))
+        profile.unlink()
+    return found
 
 
 def more_nodes(runner: Runner) -> None:
     """The nodes far outnumber the cores, so only counts mean anything."""
+    builds = [build for build in runner.builds if build.is_open_mpi()]
+    if not builds:
+        raise SystemExit("the nodes suite needs a build for Open MPI")
     rows: list[list[str | float]] = []
     report = runner.staging / "report"
     for nodes in runner.chosen({str(nodes): nodes for nodes in (8, 32, 128)}).values():
-        many = replace(runner, ranks=nodes, shape=[])
-        own = metadata_requests(many, NATIVE, "reopened", "scale=0")
+        many = replace(runner, builds=builds, ranks=nodes, shape=[])
+        own = traffic(many, NATIVE, "reopened", "scale=0")
         for mode in ("safe", "burst"):
             setting = Setting(nodes, ["--mode", mode, "--report", report])
-            calls = metadata_requests(many, setting, "interleaved", f"scale={nodes / 64}") - own
+            found = traffic(many, setting, "interleaved", f"scale={nodes / 64}") - own
             line = json.loads(report.read_text().splitlines()[-1])
-            counts = [line["bytes_staged"] / 2**20, calls["xattr"], calls["stat"], line["messages"]]
+            counts = [line["bytes_staged"] / 2**20, found["xattr"], found["stat"], line["messages"]]
+            counts.append(found["sent"] / 1024)
             rows.append([line["nodes"], mode, *(count / nodes for count in counts)])
     table(
         "For each node of one rank: 27 collective writes and a close, beyond what MPI does",
-        ["Nodes", "Mode", "MiB staged", "xattr calls", "stat calls", "Messages"],
+        ["Nodes", "Mode", "MiB staged", "xattr calls", "stat calls", "Messages", "KiB through MPI"],
         rows,
     )

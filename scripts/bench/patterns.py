@@ -20,6 +20,7 @@ from runner import (
     Setting,
     fastest,
     gain,
+    known,
     least,
     mean,
     milliseconds,
@@ -163,8 +164,16 @@ def against_own_mpi(
     }
     table(
         f"{title}: at worst {times(least(worst.values()))} the same MPI",
-        ["Pattern", *runner.columns("Native", "One node", "Two nodes"), "Worst"],
-        ([name, *milliseconds(row), times(worst[name])] for name, row in rows.items()),
+        ["Pattern", *runner.columns("Native", "One node", "Two nodes"), "Worst", "Slowest act"],
+        (
+            [
+                name,
+                *milliseconds(row),
+                times(worst[name]),
+                max(known(milliseconds(row[1:], "act"))) or "-",
+            ]
+            for name, row in rows.items()
+        ),
     )
 
 
