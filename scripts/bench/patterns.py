@@ -197,13 +197,14 @@ def afterwards(runner: Runner) -> None:
     ageing = [Setting(nodes, ["--max-age", 1]) for nodes in (1, 2)]
     waiting = {"then-age": ["fine", "compute=1.5"]}
     against_own_mpi(brief, "The same write outlives the age limit", waiting, *ageing)
-    for place, where, scale in [(runner, "shared", 1), (local, "local", 40)]:
-        for mode, settings in {
-            "safe": [DEFAULT, TWO_NODES],
-            "burst": [BURST, BURST_ON_TWO],
-        }.items():
-            files = {f"files-{where}-{mode}": ["small-files", f"scale={scale}"]}
-            against_own_mpi(place, f"{30 * scale:,} tiny files, {where}, {mode}", files, *settings)
+    modes = {"safe": [DEFAULT, TWO_NODES], "burst": [BURST, BURST_ON_TWO]}
+    for place, where, count in [(runner, "shared", 30), (local, "local", 1200)]:
+        for mode, settings in modes.items():
+            files = {
+                f"files-in-turn-{where}-{mode}": ["small-files", f"scale={count / 30}"],
+                f"files-at-once-{where}-{mode}": ["files", f"scale={count / 100}"],
+            }
+            against_own_mpi(place, f"{count:,} small files, {where}, {mode}", files, *settings)
         sparse = {f"{name}-{where}": [name] for name in ("sparse", "sparse-independent")}
         against_own_mpi(place, f"8-byte writes 16 MiB apart, {where}", sparse)
 

@@ -5,12 +5,12 @@ import signal
 import time
 
 import pytest
-from support.harness import eventually, kill, send, sequence
+from support.harness import eventually, ints, kill, send, sequence
 from support.scenes import WORDS, markers
 
-# What mpi/cases/scale.c writes, in ints.
+# What mpi/cases/scale.c writes.
 PIECES = 16
-APART = 65000
+APART = 32000
 PLENTY = 600000
 
 # The default settings stage the dense file, and may land it at any time. They need not stage the
@@ -41,8 +41,9 @@ def stage(site, variant, **settings):
 def is_right(path, variant, nodes):
     if variant == "dense":
         return path.read_bytes() == sequence(PLENTY * nodes)
-    pieces = (sequence(WORDS, piece * APART) for piece in range(PIECES * nodes))
-    return path.read_bytes() == bytes(4 * (APART - WORDS)).join(pieces)
+    firsts = range(0, PIECES * nodes * APART, APART)
+    pieces = (ints(x for i in range(WORDS) for x in (first + i, 0)) for first in firsts)
+    return path.read_bytes() + bytes(4) == bytes(8 * (APART - WORDS)).join(pieces)
 
 
 def test_killed_nodes_drain_in_any_order(many, variant, seed):
@@ -50,7 +51,7 @@ def test_killed_nodes_drain_in_any_order(many, variant, seed):
     kill(job.pids + many.agents())
     job.release("staged").finish(check=False)
     had_landed = is_right(many.file, variant, many.nodes)
-    assert variant == "dense" or not had_landed
+    assert variant == "dense" or not had_landed, "nothing is left to drain"
     marked = markers(many.file)
 
     for node in random.Random(seed).sample(range(many.nodes), many.nodes):
@@ -62,13 +63,15 @@ def test_killed_nodes_drain_in_any_order(many, variant, seed):
 
 
 def test_a_rank_reads_all_after_a_burst_close(many, variant, seed):
-    """The agents are stopped before the close, and go on one by one while the rank reads."""
+    """The agents are stopped before the close, and go on one by one while the rank reads. The
+    last is late enough to show a read that does not wait for it."""
     job = stage(many, variant, mode="burst")
     agents = many.agents()
     send(agents, signal.SIGSTOP)
     reach(job.release("staged"), "closed").release("closed")
-    for agent in random.Random(seed).sample(agents, len(agents)):
-        time.sleep(0.04)
+    random.Random(seed).shuffle(agents)
+    for agent in agents:
+        time.sleep(1 if agent == agents[-1] else 0.01)
         send([agent], signal.SIGCONT)
     job.finish()
     right = [is_right(path, variant, many.nodes) for path in (many.home / "seen", many.file)]

@@ -1,17 +1,22 @@
 /* Programs for the tests on many nodes. Every rank's writes are spread over the whole file. */
 #include "pieces.h"
 
-/* In ints; tests/system/test_scale.py has the same numbers. */
+/* tests/system/test_scale.py has the same numbers. */
 #define PIECES 16
-#define APART 65000
+#define APART 32000 /* ints of the view */
 
-/* Short extents with gaps between them, which agents do not land unasked. */
+/* Each piece fills every other int, and agents do not land such short extents unasked. */
 static void stage_with_gaps(MPI_File file)
 {
+    MPI_Datatype tile;
+    MPI_Type_create_resized(MPI_INT, 0, 8, &tile);
+    MPI_Type_commit(&tile);
+    OK(MPI_File_set_view(file, 0, MPI_INT, tile, "native", MPI_INFO_NULL));
+    MPI_Type_free(&tile);
     for (int piece = 0; piece < PIECES; piece++) {
         int at = (piece * ranks + rank) * APART;
         int *values = sequence(at, WORDS);
-        OK(MPI_File_write_at_all(file, 4L * at, values, WORDS, MPI_INT, IGNORE));
+        OK(MPI_File_write_at_all(file, at, values, WORDS, MPI_INT, IGNORE));
         free(values);
     }
     EQUAL(counters_of(file).bytes_staged, 4 * PIECES * WORDS);
