@@ -46,6 +46,8 @@ static void many_nodes(void)
     checkpoint("closed");
     if (rank == ranks - 1)
         copy_through_stdio("seen");
+    /* MPI_Finalize would land the data of the other nodes. */
+    barrier();
 }
 
 CASES = {CASE(many_nodes)};
