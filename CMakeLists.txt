@@ -43,6 +43,10 @@ target_include_directories(bbview_flags SYSTEM INTERFACE "${XXHASH_INCLUDE_DIR}"
 target_compile_definitions(bbview_flags INTERFACE BBV_VERSION="${PROJECT_VERSION}"
   BBV_BIN_FROM_LIB="${bin_from_lib}" BBV_LIB_FROM_BIN="${lib_from_bin}")
 target_link_libraries(bbview_flags INTERFACE Threads::Threads)
+option(BBVIEW_CHECKED "Trap on a broken contract; for tests, never for a release" OFF)
+if(BBVIEW_CHECKED)
+  target_compile_definitions(bbview_flags INTERFACE BBV_CHECKED)
+endif()
 
 foreach(room base layout store land order recovery agent mpi cli)
   file(GLOB ${room}_sources CONFIGURE_DEPENDS "src/${room}/*.c")

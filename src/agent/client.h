@@ -3,32 +3,49 @@
 #define BBV_AGENT_CLIENT_H
 
 #include "agent/protocol.h"
-#include "store/ledger.h"
+#include "store/log.h"
+#include "store/sharing.h"
 
-struct bbv_agent_link {
-    const struct bbv_staging *staging;
-    const char *program; /* the bbview command */
+#include <pthread.h>
+
+/* The agent keeps its ports for this long after the last file that spans nodes. */
+#define BBV_PORT_LINGERS (2 * BBV_SECOND)
+
+struct bbv_client {
+    struct bbv_staging *staging;
     pthread_mutex_t mutex;
-    int socket;
-    _Atomic int64_t connections; /* grows when an agent was lost and another is reached */
+    struct bbv_kept socket;
+    _Atomic int64_t agents; /* grows when an agent was lost and another is reached */
     int64_t failures;
+
+    union bbv_address port; /* the last that this process gave to agent number `port_agent` */
+    int64_t port_agent, port_users, port_left_at;
 };
 
-void bbv_agent_link_start(struct bbv_agent_link *link, const struct bbv_staging *staging,
-                          const char *program);
-void bbv_agent_link_close(struct bbv_agent_link *link);
+void bbv_client_start(struct bbv_client *client, struct bbv_staging *staging);
+void bbv_client_close(struct bbv_client *client);
 
-/* Sends an order, about a ledger if that is not NULL. `passed` is a descriptor, or -1. */
-int bbv_agent_tell(struct bbv_agent_link *link, enum bbv_order order,
-                   const struct bbv_ledger *ledger, int passed);
+/* Sends an order that is about no ledger. */
+int bbv_agent_tell(struct bbv_client *client, enum bbv_order order);
 
-/* Sees to it that a live agent watches a ledger and is awake. `*told` remembers which one was
- * told of it, and starts as 0. It costs nothing if all is well. */
-int bbv_agent_attend(struct bbv_agent_link *link, struct bbv_ledger *ledger, int destination,
-                     int64_t *told);
+/* What one handle has told which agent. It starts as zeros. */
+struct bbv_told {
+    int64_t agent;
+    uint64_t files[2][2]; /* the inodes of its held and other logs' files */
+};
 
-/* Has the agent answer recalls of a ledger that it watches, and says how to reach it. */
-int bbv_agent_listen(struct bbv_agent_link *link, struct bbv_ledger *ledger, const char *interface,
-                     struct bbv_address *address);
+/* Whether the agent that was told of a ledger is at work on it. It makes no system call. */
+bool bbv_agent_awake(const struct bbv_client *client, struct bbv_ledger *ledger,
+                     const struct bbv_told *told);
+/* Sees to it that a live agent watches the ledger and is awake. */
+int bbv_agent_attend(struct bbv_client *client, struct bbv_ledger *ledger, int destination,
+                     struct bbv_told *told);
+/* Has the agent hold the files that a log has made since the last call. */
+void bbv_agent_hold(struct bbv_client *client, const struct bbv_log *log, struct bbv_told *told);
+
+/* Where the agent answers other nodes. It must have been told of the group's ledger just before.
+ * The port is good until each call that succeeded has had its bbv_agent_leave_port(). */
+int bbv_agent_port(struct bbv_client *client, const char *interface, union bbv_address *address);
+void bbv_agent_leave_port(struct bbv_client *client);
 
 #endif

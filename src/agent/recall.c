@@ -1,142 +1,107 @@
 #include "agent/recall.h"
 
-#include <ifaddrs.h>
-#include <net/if.h>
-#include <poll.h>
-#include <string.h>
-#include <sys/socket.h>
-#include <unistd.h>
+#define AT_ONCE 64
 
-/* It completes <net/if.h>, and must come after it. */
-#include <linux/if.h>
-
-#define CONNECT_PATIENCE (4 * BBV_SECOND)
-#define LANDING_PATIENCE (20 * BBV_SECOND)
-
-int bbv_request_parse(const void *received, size_t length, int64_t file,
-                      const uint8_t token[BBV_TOKEN_BYTES])
+void bbv_connect_to_node(struct bbv_connection *connection, struct bbv_ledger *ledger, int64_t node)
 {
-    struct bbv_request request = {.magic = BBV_RECALL_MAGIC};
-    if (length > sizeof request)
-        return -EACCES;
-    memcpy(&request, received, length);
-    if (request.magic != BBV_RECALL_MAGIC)
-        return -EACCES;
-    if (length < sizeof request)
-        return 0;
-    /* The time taken says nothing of where the tokens differ. */
-    volatile unsigned difference = 0;
-    for (size_t i = 0; i < BBV_TOKEN_BYTES; i++)
-        difference |= (unsigned)(request.token[i] ^ token[i]);
-    if (difference || request.file != file ||
-        (request.question != BBV_ASK_END && request.question != BBV_ASK_LAND))
-        return -EACCES;
-    return (int)request.question;
-}
-
-static socklen_t length_of(const struct sockaddr *address)
-{
-    return address->sa_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6);
-}
-
-static bool usable(const struct ifaddrs *candidate, const char *interface, int family)
-{
-    const struct sockaddr *address = candidate->ifa_addr;
-    if (!address || address->sa_family != family ||
-        !(candidate->ifa_flags & (IFF_RUNNING | IFF_LOWER_UP)) ||
-        (family == AF_INET6 &&
-         IN6_IS_ADDR_LINKLOCAL(&((const struct sockaddr_in6 *)address)->sin6_addr)))
-        return false;
-    return interface ? !strcmp(candidate->ifa_name, interface)
-                     : !(candidate->ifa_flags & IFF_LOOPBACK);
-}
-
-int bbv_recall_address(const char *interface, struct bbv_address *address)
-{
-    struct ifaddrs *all;
-    if (getifaddrs(&all))
-        return bbv_errno();
-    static const int FAMILIES[] = {AF_INET, AF_INET6};
-    int error = -ENODEV;
-    for (size_t i = 0; i < BBV_COUNT(FAMILIES); i++)
-        for (const struct ifaddrs *each = all; error && each; each = each->ifa_next)
-            if (usable(each, interface, FAMILIES[i])) {
-                memcpy(&address->socket, each->ifa_addr, length_of(each->ifa_addr));
-                error = 0;
-            }
-    freeifaddrs(all);
-    return error;
-}
-
-static int new_socket(const struct sockaddr *address)
-{
-    int fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    return fd < 0 ? bbv_errno() : fd;
-}
-
-int bbv_recall_listen(const char *interface, struct bbv_address *address)
-{
-    struct sockaddr *own = &address->socket.any;
-    int error = bbv_recall_address(interface, address);
-    int fd = error ? error : new_socket(own);
-    if (fd < 0)
-        return fd;
-    socklen_t length = length_of(own);
-    if (!bind(fd, own, length) && !listen(fd, SOMAXCONN) && !getsockname(fd, own, &length))
-        return fd;
-    error = bbv_errno();
-    close(fd);
-    return error;
-}
-
-static int wait_for(int fd, short events, int64_t patience)
-{
-    for (int64_t deadline = bbv_now() + patience;;) {
-        int64_t left = bbv_max(deadline - bbv_now(), 0) / BBV_MILLISECOND;
-        int ready = poll(&(struct pollfd){fd, events, 0}, 1, (int)left);
-        if (ready >= 0 || errno != EINTR)
-            return ready > 0 ? 0 : ready ? bbv_errno() : -ETIMEDOUT;
-    }
-}
-
-int bbv_recall_ask(const struct bbv_address *address, enum bbv_question question)
-{
-    const struct sockaddr *peer = &address->socket.any;
-    int fd = new_socket(peer);
-    if (fd < 0)
-        return fd;
-    struct bbv_request request = {BBV_RECALL_MAGIC, question, address->file, {0}};
-    memcpy(request.token, address->token, sizeof request.token);
-    int error = connect(fd, peer, length_of(peer)) && errno != EINPROGRESS
-                    ? bbv_errno()
-                    : wait_for(fd, POLLOUT, CONNECT_PATIENCE);
-    if (!error && send(fd, &request, sizeof request, MSG_NOSIGNAL) != sizeof request)
-        error = bbv_errno();
+    union bbv_address address;
+    int error = bbv_group_address(ledger, node, &address);
     if (error)
-        close(fd);
-    return error ? error : fd;
+        *connection = (struct bbv_connection){.socket.fd = -1, .error = error};
+    else
+        bbv_connection_open(connection, &address);
 }
 
-int64_t bbv_recall_answer(int connection, enum bbv_question question)
+int64_t bbv_ask_nodes(struct bbv_ledger *ledger, struct bbv_nodes nodes, enum bbv_question question,
+                      struct bbv_span span)
 {
-    if (connection < 0)
-        return connection;
-    int64_t reply = BBV_STILL_LANDING;
+    struct bbv_group group = bbv_ledger_group(ledger);
+    struct bbv_request request = bbv_request_for(&group, question);
+    request.span = span;
+    struct bbv_connection connections[AT_ONCE];
+    int64_t largest = 0;
     int error = 0;
-    for (size_t have = 0; !error && (have || reply == BBV_STILL_LANDING); have %= sizeof reply) {
-        error = wait_for(connection, POLLIN,
-                         question == BBV_ASK_LAND ? LANDING_PATIENCE : CONNECT_PATIENCE);
-        ssize_t got = error ? 0 : recv(connection, (char *)&reply + have, sizeof reply - have, 0);
-        if (got > 0)
-            have += (size_t)got;
-        else if (!error && (!got || errno != EAGAIN))
-            error = got ? bbv_errno() : -ECONNRESET;
+    /* A node is waited for only when its place is needed again, so many work at once. */
+    for (int64_t i = 0; i < nodes.count + AT_ONCE; i++) {
+        struct bbv_connection *connection = &connections[i % AT_ONCE];
+        if (i >= AT_ONCE && (nodes.first + i - AT_ONCE) % nodes.among != nodes.except) {
+            /* One silent node is waited for, and not each in turn. */
+            connection->error = error == -ETIMEDOUT ? error : connection->error;
+            int64_t answer = bbv_connection_close(connection);
+            error = bbv_first_error(error, (int)bbv_min(answer, 0));
+            largest = bbv_max(largest, answer);
+        }
+        if (i < nodes.count && (nodes.first + i) % nodes.among != nodes.except) {
+            bbv_connect_to_node(connection, ledger, (nodes.first + i) % nodes.among);
+            bbv_connection_send(connection, request, NULL);
+        }
     }
-    close(connection);
-    return error ? error : bbv_max(reply, -EHWPOISON);
+    return error ? error : largest;
 }
 
-int bbv_recall_probe(const struct bbv_address *address)
+int64_t bbv_ask_node(struct bbv_ledger *ledger, int64_t node, enum bbv_question question)
 {
-    return (int)bbv_min(bbv_recall_answer(bbv_recall_ask(address, BBV_ASK_END), BBV_ASK_END), 0);
+    return bbv_ask_nodes(ledger, (struct bbv_nodes){node, 1, node + 1, -1}, question, BBV_NOTHING);
+}
+
+static int64_t ask_each(struct bbv_ledger *ledger, enum bbv_question question)
+{
+    int64_t nodes = bbv_ledger_group(ledger).nodes;
+    return bbv_ask_nodes(ledger, (struct bbv_nodes){0, nodes, nodes, -1}, question, BBV_NOTHING);
+}
+
+static int64_t lead(struct bbv_ledger *ledger, enum bbv_question question)
+{
+    bool holding = bbv_ledger_sharing(ledger).holding;
+    if (question == BBV_ASK_ALL_END) {
+        /* Bytes that are being forwarded can slip past one pass, but they move only once. */
+        int64_t end = ask_each(ledger, BBV_ASK_END);
+        int64_t again = holding && end >= 0 ? ask_each(ledger, BBV_ASK_END) : end;
+        return again < 0 ? again : bbv_max(end, again);
+    }
+    int64_t result = question == BBV_ASK_ALL_STOP ? ask_each(ledger, BBV_ASK_STOP) : 0;
+    if (result < 0)
+        return result;
+    /* This node knows of every held write that has returned anywhere. */
+    holding = bbv_ledger_sharing(ledger).holding;
+    if (question == BBV_ASK_ALL_FORWARD)
+        return holding ? ask_each(ledger, BBV_ASK_FORWARD) : 0;
+    /* Forwarding only speeds the landing up. */
+    if (holding && bbv_ledger_signals(ledger)->crumbs &&
+        ask_each(ledger, BBV_ASK_FORWARD) == -ETIMEDOUT)
+        return -ETIMEDOUT;
+    result = ask_each(ledger, BBV_ASK_LAND);
+    return holding && result >= 0 ? ask_each(ledger, BBV_ASK_LAND) : result;
+}
+
+static int64_t ask_first_node(struct bbv_ledger *ledger, enum bbv_question question)
+{
+    return bbv_ask_node(ledger, 0, question);
+}
+
+static int64_t ask_and_note(struct bbv_ledger *ledger, enum bbv_question question,
+                            int64_t (*ask)(struct bbv_ledger *, enum bbv_question))
+{
+    BBV_REQUIRE(question >= BBV_ASK_ALL_END && question < BBV_QUESTIONS);
+    if (question == BBV_ASK_ALL_STOP)
+        bbv_group_stop(ledger);
+    struct bbv_sharing before = bbv_ledger_sharing(ledger);
+    int64_t answer = ask(ledger, question);
+    if (answer >= 0 && question != BBV_ASK_ALL_END)
+        bbv_group_note(ledger,
+                       question == BBV_ASK_ALL_FORWARD ? BBV_ALL_FORWARDED
+                       : question == BBV_ASK_ALL_LAND  ? BBV_ALL_LANDED
+                                                       : BBV_ALL_STOPPED,
+                       &before);
+    return answer;
+}
+
+int64_t bbv_ask_all(struct bbv_ledger *ledger, enum bbv_question question)
+{
+    return ask_and_note(ledger, question, ask_first_node);
+}
+
+int64_t bbv_lead_all(struct bbv_ledger *ledger, enum bbv_question question)
+{
+    return ask_and_note(ledger, question, lead);
 }

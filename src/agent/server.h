@@ -4,10 +4,8 @@
 
 #include "store/staging.h"
 
-/* Serves on a listening socket of that name until the job has gone and its files are finished. */
-int bbv_agent_serve(const struct bbv_staging *staging, const char *name, int socket);
-
-/* Removes the sockets of agents that were killed. */
-void bbv_agent_clear_sockets(const struct bbv_staging *staging);
+/* Serves on a listening socket of that name until the job has gone and its files are finished.
+ * SIGTERM makes it land at once, from then on. */
+int bbv_agent_serve(struct bbv_staging *staging, const char *name, int socket);
 
 #endif

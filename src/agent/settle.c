@@ -1,108 +1,134 @@
 #include "agent/settle.h"
 
-#include "agent/peers.h"
-#include "recovery/marker.h"
-#include "recovery/recover.h"
+#include "agent/recall.h"
+#include "base/text.h"
+#include "order/rules.h"
+#include "recovery/drain.h"
 
+#include <fcntl.h>
+#include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
-static int64_t real_size(int fd)
+/* More homes than this are asked through node 0. */
+#define FEW_HOMES 16
+
+bool bbv_may_be_due(const struct bbv_ledger *ledger)
 {
-    struct stat status;
-    return fstat(fd, &status) ? 0 : status.st_size;
+    return bbv_ledger_any_pending(ledger) || bbv_ledger_sharing(ledger).homes_open;
 }
 
-struct bbv_pending bbv_touched(struct bbv_ledger *ledger, int fd, struct bbv_span span, bool read)
+/* The span that an access must settle. */
+static struct bbv_span widen(struct bbv_ledger *ledger, int fd, const struct bbv_sharing *sharing,
+                             struct bbv_span span, bool read)
 {
     struct bbv_pending pending = bbv_ledger_pending(ledger, span);
-    int64_t reach = bbv_min(span.hi, bbv_max(pending.end, pending.end_elsewhere));
-    if (!read || span.lo >= reach || reach <= pending.real_size)
-        return pending;
-    int64_t size = real_size(fd);
-    if (size < reach) {
-        pending.touches |= pending.end >= reach;
-        pending.touches_elsewhere |= pending.end < reach;
-        pending.beyond_end = true;
-        return pending;
-    }
-    bbv_ledger_enter(ledger);
-    if (bbv_ledger_any_pending(ledger))
-        ledger->live->real_size = reach;
-    bbv_ledger_leave(ledger);
-    return pending;
+    if (!read || !bbv_read_may_fall_short(sharing, &pending, span, bbv_ledger_known_size(ledger)))
+        return span;
+    struct stat status;
+    int64_t size = fstat(fd, &status) ? 0 : status.st_size;
+    bbv_ledger_know_size(ledger, size);
+    return bbv_span_to_read(span, size);
 }
 
-static int land_here(struct bbv_ledger *ledger, int fd)
+bool bbv_touches_here(struct bbv_ledger *ledger, int fd, struct bbv_span span, bool read)
 {
-    int writable = bbv_writable(fd);
-    int error = writable < 0 ? writable : bbv_land(ledger, &(struct bbv_landing){.fd = writable});
-    if (writable >= 0 && writable != fd)
-        close(writable);
+    struct bbv_sharing sharing = bbv_ledger_sharing(ledger);
+    sharing.homes_open = false;
+    struct bbv_pending pending =
+        bbv_ledger_pending(ledger, widen(ledger, fd, &sharing, span, read));
+    return pending.touches || pending.touches_held || pending.touches_homed;
+}
+
+int bbv_land_here(struct bbv_ledger *ledger, int fd)
+{
+    int error = bbv_drain(ledger, (struct bbv_landing){.outlet.fd = fd}, BBV_VOUCHED);
+    if (error && bbv_ledger_facts(ledger).error == error)
+        bbv_warn_kept(ledger, error);
+    return error ? error : BBV_LANDED;
+}
+
+static int complain(const struct bbv_ledger *ledger, int64_t answer)
+{
+    if (answer < 0)
+        bbv_say(BBV_WARN, "%s: cannot recall staged data from another node: %s",
+                bbv_ledger_facts(ledger).path, strerror((int)-answer));
+    return (int)answer;
+}
+
+/* The node's ranks ask one after the other, and mostly find that the first has done it for all. */
+static int forward_for(struct bbv_ledger *ledger)
+{
+    int error = bbv_ledger_lock(ledger, BBV_LOCK_RECALL, F_WRLCK, true);
+    if (error)
+        return error;
+    error = bbv_ledger_sharing(ledger).holding
+                ? (int)bbv_min(bbv_ask_all(ledger, BBV_ASK_ALL_FORWARD), 0)
+                : 0;
+    bbv_ledger_unlock(ledger, BBV_LOCK_RECALL);
     return error;
 }
 
-int bbv_settle(struct bbv_ledger *ledger, int fd, struct bbv_span span, bool read, short lock)
+static int recall(struct bbv_ledger *ledger, struct bbv_span span, bool forwards)
 {
-    struct bbv_pending pending = bbv_touched(ledger, fd, span, read);
-    int error = 0;
-    if (pending.touches_elsewhere)
-        error = bbv_peers_recall(ledger,
-                                 pending.beyond_end ? (struct bbv_span){span.lo, BBV_LIMIT} : span);
-    if (!error && lock != F_UNLCK && !pending.touches) {
-        if ((error = bbv_take_writer_lock(ledger, lock, true)))
-            return error;
-        if (!bbv_ledger_pending(ledger, span).touches)
-            return pending.touches_elsewhere;
-        bbv_settle_release(ledger);
-        pending.touches = true;
-    }
-    if (error || !pending.touches)
-        return error ? error : pending.touches_elsewhere;
-
-    if ((error = bbv_take_writer_lock(ledger, F_WRLCK, true)))
-        return error;
-    error = land_here(ledger, fd);
-    if (error || lock == F_UNLCK)
-        bbv_settle_release(ledger);
-    return error ? error : 1;
+    struct bbv_group group = bbv_ledger_group(ledger);
+    int64_t stripe = group.homes.stripe;
+    struct bbv_nodes homes = {
+        bbv_home_of(group.homes, span.lo),
+        bbv_min((span.hi - 1) / stripe - span.lo / stripe + 1, group.homes.count),
+        group.homes.count, group.node};
+    int64_t answer = homes.count > FEW_HOMES ? -EAGAIN : forwards ? forward_for(ledger) : 0;
+    answer = answer ? answer : bbv_ask_nodes(ledger, homes, BBV_ASK_SETTLE, span);
+    /* Whatever else stood in the way, it is enough that every node lands. */
+    if (answer < 0 && answer != -ETIMEDOUT)
+        answer = bbv_ask_all(ledger, BBV_ASK_ALL_LAND);
+    /* The group may have closed the file meanwhile. */
+    if (answer < 0 && bbv_may_be_due(ledger))
+        return complain(ledger, answer);
+    return answer > 0 ? BBV_LANDED : BBV_ASKED;
 }
 
-void bbv_settle_release(struct bbv_ledger *ledger)
+int bbv_settle(struct bbv_ledger *ledger, int fd, struct bbv_span span, bool read)
 {
-    bbv_ledger_unlock(ledger, BBV_LOCK_WRITER);
+    if (bbv_span_empty(span) || !bbv_may_be_due(ledger))
+        return BBV_NOTHING_DUE;
+    struct bbv_sharing sharing = bbv_ledger_sharing(ledger);
+    span = widen(ledger, fd, &sharing, span, read);
+    struct bbv_pending pending = bbv_ledger_pending(ledger, span);
+    struct bbv_duties duties = bbv_before_access(&sharing, &pending);
+    int settled =
+        duties.recall || duties.forward ? recall(ledger, span, duties.forward) : BBV_NOTHING_DUE;
+    return settled >= 0 && bbv_ledger_pending(ledger, span).touches ? bbv_land_here(ledger, fd)
+                                                                    : settled;
 }
 
-int64_t bbv_staged_size(struct bbv_ledger *ledger, int fd)
+int bbv_settle_unordered(struct bbv_ledger *ledger, int fd)
+{
+    struct bbv_sharing sharing = bbv_ledger_sharing(ledger);
+    struct bbv_pending pending = bbv_ledger_pending(ledger, BBV_EVERYTHING);
+    int64_t answer =
+        bbv_before_unordered(&sharing, &pending).stop ? bbv_ask_all(ledger, BBV_ASK_ALL_STOP) : 0;
+    if (answer < 0 && bbv_ledger_sharing(ledger).members)
+        return complain(ledger, answer);
+    return bbv_ledger_holds_data(ledger) ? bbv_land_here(ledger, fd)
+           : answer > 0                  ? BBV_LANDED
+                                         : BBV_NOTHING_DUE;
+}
+
+int bbv_settle_for_homes(struct bbv_ledger *ledger, struct bbv_span span)
+{
+    if (!bbv_ledger_sharing(ledger).holding)
+        return 0;
+    struct bbv_pending pending = bbv_ledger_pending(ledger, span);
+    return bbv_before_homing(&pending).forward ? forward_for(ledger) : 0;
+}
+
+int64_t bbv_staged_end(struct bbv_ledger *ledger, int fd)
 {
     struct bbv_pending pending = bbv_ledger_pending(ledger, BBV_NOTHING);
-    if (pending.end_elsewhere <= pending.end)
-        return pending.end;
-    /* Another node may have landed its data and cut the file short since this one heard of it. */
-    return bbv_peers_end(ledger, bbv_max(pending.end, real_size(fd)));
-}
-
-int bbv_settle_file(const struct bbv_staging *staging, const char *name, bool doomed)
-{
-    struct bbv_ledger ledger;
-    int error = bbv_ledger_open(&ledger, staging, name, NULL);
-    /* Of a ledger that is not ours to read, the marker is left to warn. */
-    if (error == -ENOENT || error == -EPERM || error == -EPROTONOSUPPORT || error == -EBADMSG)
-        return 0;
-    if (error)
-        return error;
-    struct bbv_pending pending = bbv_ledger_pending(&ledger, BBV_NOTHING);
-    if (pending.end_elsewhere && bbv_ledger_has_other(&ledger, BBV_HOLDER))
-        error = bbv_peers_recall(&ledger, BBV_EVERYTHING);
-    /* A file in doubt is somebody else's by now, and was warned of. */
-    if (!error && ledger.file->error != -BBV_DOUBT && !ledger.file->superseded &&
-        (pending.end || ledger.file->mark > BBV_MARK_IDLE)) {
-        error = bbv_recover(&ledger, (struct bbv_recovery){0});
-        if (error)
-            bbv_warn_kept(&ledger, error);
-        if (error && doomed && !bbv_ledger_has_other(&ledger, BBV_HOLDER))
-            ledger.file->superseded = true;
-    }
-    bbv_ledger_close(&ledger);
-    return error && error != BBV_DOUBT && !doomed ? error : pending.end || pending.end_elsewhere;
+    bool elsewhere = bbv_ledger_sharing(ledger).homes_open || pending.held_end || pending.homed.hi;
+    int64_t end = elsewhere ? bbv_ask_all(ledger, BBV_ASK_ALL_END) : pending.end;
+    if (end >= 0 && end < BBV_LIMIT)
+        return end;
+    return end == -ETIMEDOUT ? complain(ledger, end)
+                             : bbv_min(bbv_settle(ledger, fd, BBV_EVERYTHING, false), 0);
 }

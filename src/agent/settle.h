@@ -1,27 +1,32 @@
-/* Rule 3, for one process on its own: what is not staged waits for what is. */
+/* Rules 3 and 4 of order/rules.h, carried out by one process on its own. Any descriptor of the
+ * destination will do, unless it appends or is direct. Nothing here allocates from the heap. */
 #ifndef BBV_SETTLE_H
 #define BBV_SETTLE_H
 
 #include "store/ledger.h"
 
-#include <fcntl.h>
+/* What settling came to, if not an error. */
+enum bbv_settled {
+    BBV_NOTHING_DUE,
+    BBV_ASKED, /* other nodes, which had nothing */
+    BBV_LANDED,
+};
 
-/* Whether an access must wait, here or elsewhere. If MPI will `read` the span, as it also does to
- * sieve a write, the stretch between the real end of the file and the staged end counts as pending.
- */
-struct bbv_pending bbv_touched(struct bbv_ledger *ledger, int fd, struct bbv_span span, bool read);
+/* False if no access has anything to settle. It makes no system call. */
+bool bbv_may_be_due(const struct bbv_ledger *ledger);
 
-/* Drains this node and recalls the others, as far as the access needs. Returns 1 if it did either.
- * Unless `lock` is F_UNLCK, the writer's lock is then held at least that strongly until
- * bbv_settle_release(), which keeps write-back away while MPI sieves. */
-int bbv_settle(struct bbv_ledger *ledger, int fd, struct bbv_span span, bool read, short lock);
-void bbv_settle_release(struct bbv_ledger *ledger);
+/* If MPI will `read` the span, as it also does to sieve a write, it must not come up short. */
+int bbv_settle(struct bbv_ledger *ledger, int fd, struct bbv_span span, bool read);
+/* For a way to the file that will not settle again. */
+int bbv_settle_unordered(struct bbv_ledger *ledger, int fd);
+/* For a write that is about to go to its homes. */
+int bbv_settle_for_homes(struct bbv_ledger *ledger, struct bbv_span span);
 
-/* The size that the file has once everything has landed; 0 if nothing pending could change it. */
-int64_t bbv_staged_size(struct bbv_ledger *ledger, int fd);
+/* This node's part alone: whether it has data that an access must wait for, and landing it all. */
+bool bbv_touches_here(struct bbv_ledger *ledger, int fd, struct bbv_span span, bool read);
+int bbv_land_here(struct bbv_ledger *ledger, int fd);
 
-/* Settles all of a file that the caller does not hold. Returns 1 if there was anything to do.
- * If the file is `doomed`, data that cannot land is no failure, and is kept from landing later. */
-int bbv_settle_file(const struct bbv_staging *staging, const char *name, bool doomed);
+/* The end of what is pending on all nodes, or an error. */
+int64_t bbv_staged_end(struct bbv_ledger *ledger, int fd);
 
 #endif

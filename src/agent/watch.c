@@ -1,260 +1,252 @@
 #include "agent/watch.h"
 
+#include "agent/courier.h"
+#include "agent/network.h"
+#include "agent/recall.h"
+#include "agent/settle.h"
+#include "base/tally.h"
+#include "recovery/drain.h"
 #include "recovery/marker.h"
-#include "recovery/recover.h"
+#include "store/pending.h"
+#include "store/stamp.h"
 
 #include <fcntl.h>
-#include <stdlib.h>
-#include <sys/eventfd.h>
+#include <poll.h>
 #include <unistd.h>
 
-/* A burst of writes is over when the node has appended nothing for this long. */
-#define QUIET (10 * BBV_MILLISECOND)
-#define BRISK (2 * BBV_MILLISECOND)
-#define SLOW (200 * BBV_MILLISECOND)
-#define COURTESY BBV_SECOND
-#define HEARTBEAT BBV_SECOND
-#define RETRY BBV_SECOND
-#define PATIENCE (2 * BBV_SECOND)
+/* After a pause this long, the file may have become someone else's. */
+#define STALL BBV_SECOND
+/* Less than this is not worth a trip to other nodes before something needs it. */
+#define WORTH_FORWARDING (256 * BBV_KIB)
 
-/* Each task has a window. One place is kept for the urgent. */
-#define MOST_TASKS 3
-
-struct bbv_watch *bbv_watch_open(const struct bbv_staging *staging, const char *name, int64_t nonce,
-                                 int destination, int done_signal)
+void bbv_watch_start(struct bbv_watch *watch, struct bbv_ledger *ledger, int found)
 {
-    struct bbv_watch *watch = calloc(1, sizeof *watch);
-    if (!watch) {
-        if (destination >= 0)
-            close(destination);
-        return NULL;
-    }
-    watch->destination = destination;
-    watch->done_signal = done_signal;
-    watch->stamped_at = bbv_now();
-    if (!bbv_ledger_open(&watch->ledger, staging, name, NULL) &&
-        (!nonce || (watch->ledger.file->nonce == nonce &&
-                    !bbv_ledger_announce(&watch->ledger, BBV_AGENT, true))))
-        return watch;
-    bbv_watch_close(watch);
-    return NULL;
+    *watch =
+        (struct bbv_watch){.ledger = ledger, .found = found, .job_lives = true, .destination = -1};
+    pthread_mutex_init(&watch->opening, NULL);
+    pthread_mutex_init(&watch->appending, NULL);
+    pthread_mutex_init(&watch->leading, NULL);
+    bbv_log_start(&watch->intake, ledger, 0, false);
+    bbv_log_start(&watch->kept, ledger, 0, false);
 }
 
-void bbv_watch_close(struct bbv_watch *watch)
+void bbv_watch_end(struct bbv_watch *watch)
 {
-    bbv_ledger_close(&watch->ledger);
+    bbv_log_close(&watch->intake);
+    bbv_log_close(&watch->kept);
+    bbv_ledger_close(watch->ledger);
     if (watch->destination >= 0)
         close(watch->destination);
-    free(watch);
+    if (watch->found >= 0)
+        close(watch->found);
 }
 
-static int64_t quiet_for(const struct bbv_watch *watch)
+static int destination_of(struct bbv_watch *watch)
 {
-    int64_t quiet = bbv_now() - watch->ledger.staging->usage->last_append;
+    pthread_mutex_lock(&watch->opening);
+    if (watch->destination < 0)
+        watch->destination = bbv_reopen_to_write(watch->found);
+    int fd = watch->destination;
+    pthread_mutex_unlock(&watch->opening);
+    return fd;
+}
+
+int64_t bbv_quiet_for(const struct bbv_watch *watch)
+{
+    int64_t quiet = bbv_now() - bbv_ledger_facts(watch->ledger).staging->usage->last_append;
     /* Far in the future means that the clock was set back. */
     return quiet < -BBV_SECOND ? -quiet : quiet;
 }
 
-static bool awaited(const struct bbv_watch *watch)
+bool bbv_awaits_crumbs(const struct bbv_watch *watch)
 {
-    return watch->ledger.live->hurry >= watch->ledger.file->since;
+    const struct bbv_signals *signals = bbv_ledger_signals(watch->ledger);
+    return signals->crumbs && bbv_ledger_sharing(watch->ledger).holding &&
+           signals->gathered_at < BBV_LIMIT;
 }
+
+struct errand {
+    struct bbv_watch *watch;
+    enum bbv_task task;
+    int64_t wanted, last_moved;
+    bool examined;
+};
 
 static bool may_proceed(void *context, int64_t bytes)
 {
     (void)bytes;
-    const struct bbv_watch *watch = context;
-    if (watch->ledger.live->wanted != watch->wanted)
-        return false;
-    return quiet_for(watch) >= QUIET || awaited(watch) ||
-           (watch->task == BBV_TASK_FINISH && bbv_now() - watch->closed_at > COURTESY);
+    const struct errand *errand = context;
+    const struct bbv_watch *watch = errand->watch;
+    const struct bbv_signals *signals = bbv_ledger_signals(watch->ledger);
+    return signals->wanted == errand->wanted &&
+           (bbv_quiet_for(watch) >= BBV_QUIET ||
+            signals->hurry >= bbv_ledger_facts(watch->ledger).since ||
+            (errand->task == BBV_TASK_FINISH && bbv_now() - watch->closed_at > BBV_COURTESY));
 }
 
-static int run_task(struct bbv_watch *watch)
+/* While ranks hold the file they answer for it, and so does a job that has not been out of sight.
+ */
+static bool unanswered_for(void *context)
 {
-    struct bbv_ledger *ledger = &watch->ledger;
-    if (watch->task == BBV_TASK_RECOVER)
-        return bbv_recover(ledger, (struct bbv_recovery){.landing.durably = true});
-    struct bbv_landing landing = {.fd = watch->destination, .durably = watch->aged};
-    if (watch->task == BBV_TASK_URGENT)
-        return bbv_drain(ledger, &landing);
+    struct errand *errand = context;
+    int64_t now = bbv_now();
+    bool doubtful =
+        now - errand->last_moved > STALL || (!errand->watch->job_lives && !errand->examined);
+    errand->last_moved = now;
+    doubtful = doubtful && bbv_ledger_has_other(errand->watch->ledger, BBV_HOLDER) <= 0;
+    errand->examined |= doubtful;
+    return doubtful;
+}
 
-    landing.only_if_long = watch->task == BBV_TASK_LONG_EXTENTS;
+static int land(struct bbv_watch *watch, enum bbv_task task, int64_t chosen_at)
+{
+    struct bbv_ledger *ledger = watch->ledger;
+    struct bbv_signals *signals = bbv_ledger_signals(ledger);
+    struct errand errand = {watch, task, signals->wanted, chosen_at, false};
+    struct bbv_witness witness = {true, unanswered_for, &errand};
+    struct bbv_landing landing = {.outlet.fd = destination_of(watch),
+                                  .durably = task == BBV_TASK_AGED && !signals->eager};
+    if (task >= BBV_TASK_URGENT || landing.outlet.fd < 0)
+        return bbv_drain(ledger, landing, witness);
+
+    landing.only_if_long = task == BBV_TASK_LONG_EXTENTS;
     landing.proceed = may_proceed;
-    landing.context = watch;
-    watch->wanted = ledger->live->wanted;
+    landing.context = &errand;
     if (bbv_ledger_lock(ledger, BBV_LOCK_WRITER, F_WRLCK, false))
-        return -EBUSY;
-    int error = bbv_land(ledger, &landing);
+        return -EINTR;
+    int error = bbv_land_leased(ledger, landing, witness);
     bbv_ledger_unlock(ledger, BBV_LOCK_WRITER);
     return error;
 }
 
-static void *work(void *context)
+/* If the nodes cannot forward, each may still land what it has. */
+static int write_back(struct bbv_watch *watch, enum bbv_task task, int64_t chosen_at)
 {
-    struct bbv_watch *watch = context;
+    struct bbv_signals *signals = bbv_ledger_signals(watch->ledger);
     int64_t began = bbv_now();
-    watch->result = run_task(watch);
-    if ((!watch->result || watch->result == -EINTR) && watch->serving == watch->served) {
-        watch->ledger.live->hidden += bbv_now() - began;
-        watch->ledger.live->write_backs += !watch->result;
+    bool last = watch->closed_at;
+    if (bbv_awaits_crumbs(watch)) {
+        if (task == BBV_TASK_LONG_EXTENTS &&
+            bbv_ledger_facts(watch->ledger).bytes < WORTH_FORWARDING)
+            return -EAGAIN;
+        bbv_ask_all(watch->ledger, BBV_ASK_ALL_FORWARD);
+        signals->gathered_at = last ? BBV_LIMIT : began;
+        task = task == BBV_TASK_FINISH ? BBV_TASK_URGENT : task;
     }
-    watch->task_done = true;
-    eventfd_write(watch->done_signal, 1);
-    return NULL;
+    bool pending = bbv_ledger_holds_data(watch->ledger);
+    int error = pending ? land(watch, task, chosen_at) : 0;
+    if (!error || error == -EINTR) {
+        signals->hidden += bbv_now() - began;
+        signals->write_backs += pending && !error;
+    }
+    return error;
 }
 
-static void conclude_task(struct bbv_watch *watch)
+static int recover(struct bbv_watch *watch)
 {
-    int result = watch->result;
-    bool gave_way = watch->task < BBV_TASK_URGENT &&
-                    (result == -EAGAIN || result == -EINTR || result == -EBUSY);
-    watch->declined_bytes = result == -EAGAIN ? watch->ledger.file->bytes : 0;
-    if (!gave_way) {
-        watch->failures = result ? watch->failures + 1 : 0;
-        watch->failed_at = bbv_now();
-        if (result && !watch->ledger.file->error)
-            bbv_ledger_fail(&watch->ledger, result, NULL);
-    }
-    if (watch->task == BBV_TASK_URGENT) {
-        watch->served = watch->serving;
-        watch->answer = result;
-    }
-    watch->task = BBV_TASK_NONE;
+    struct bbv_facts facts = bbv_ledger_facts(watch->ledger);
+    bool pending = bbv_ledger_holds_data(watch->ledger);
+    int error = bbv_recover(watch->ledger, (struct bbv_recovery){.landing.durably = true});
+    if (!error && pending)
+        bbv_report_recovered(facts.path, facts.bytes);
+    return error;
 }
 
-static void start_task(struct bbv_watch *watch, enum bbv_task task, int *tasks)
+static int yield(struct bbv_ledger *ledger, int fd)
 {
-    watch->task = task;
-    watch->task_done = false;
-    watch->serving = task == BBV_TASK_URGENT ? watch->recalled : watch->served;
-    if (!pthread_create(&watch->thread, NULL, work, watch)) {
-        ++*tasks;
-        return;
-    }
-    watch->result = -ENOMEM;
-    conclude_task(watch);
+    if (bbv_marker_asked(fd) <= 0)
+        return 0;
+    bbv_sharing_contest(ledger);
+    int settled = bbv_settle_unordered(ledger, fd);
+    if (settled >= 0)
+        bbv_mark_yielded(ledger, fd);
+    return settled < 0 ? settled : 0;
 }
 
-static enum bbv_task choose_task(struct bbv_watch *watch)
+static int retire(struct bbv_watch *watch, int fd)
 {
-    const struct bbv_ledger_file *file = watch->ledger.file;
-    int64_t now = bbv_now();
-    watch->aged = now - file->since >= file->live.max_age;
-    if (watch->recalled > watch->served)
-        return BBV_TASK_URGENT;
-    if (!watch->closed_at && watch->failures &&
-        now - watch->failed_at < RETRY * bbv_min(watch->failures, 30))
-        return BBV_TASK_NONE;
-    if (watch->aged || awaited(watch))
-        return BBV_TASK_URGENT;
-    bool quiet = quiet_for(watch) >= QUIET;
-    if (watch->closed_at)
-        return quiet || now - watch->closed_at > COURTESY ? BBV_TASK_FINISH : BBV_TASK_NONE;
-    /* Short extents are looked at again when half as much again has come. */
-    return quiet && file->bytes > watch->declined_bytes * 3 / 2 ? BBV_TASK_LONG_EXTENTS
-                                                                : BBV_TASK_NONE;
+    int retired = bbv_retire(watch->ledger, fd, false);
+    if (retired > 0 && watch->abandoned)
+        bbv_report_recovered(bbv_ledger_facts(watch->ledger).path, watch->abandoned);
+    return retired;
 }
 
-/* Keeps the marker of a file with pending data true. */
-static void tend_marker(struct bbv_watch *watch, bool held)
+int bbv_watch_run(struct bbv_watch *watch, enum bbv_task task, int64_t chosen_at)
 {
-    struct bbv_ledger *ledger = &watch->ledger;
-    int64_t now = bbv_now();
-    if (held && ledger->file->mark != BBV_MARK_CLOSED) {
-        watch->closed_at = 0;
-    } else {
-        watch->closed_at = watch->closed_at ? watch->closed_at : now;
-        if (ledger->file->mark == BBV_MARK_OPEN ||
-            now - bbv_max(watch->marked_at, watch->closed_at) > HEARTBEAT) {
-            bbv_marker_set(ledger, watch->destination, BBV_MARK_CLOSED);
-            watch->marked_at = now;
-        }
+    struct bbv_ledger *ledger = watch->ledger;
+    if (task <= BBV_TASK_RECOVER)
+        return task == BBV_TASK_RECOVER ? recover(watch) : write_back(watch, task, chosen_at);
+    /* The marker can be tended without the right to write. */
+    int fd = task == BBV_TASK_YIELD || !bbv_ledger_mark(ledger) ? -1 : destination_of(watch);
+    fd = fd < 0 ? watch->found : fd;
+    if (task == BBV_TASK_YIELD || task == BBV_TASK_RETIRE)
+        return task == BBV_TASK_YIELD ? yield(ledger, fd) : retire(watch, fd);
+    if (task != BBV_TASK_SHOW_LIFE)
+        bbv_stamp(ledger, fd, bbv_ledger_has_other(ledger, BBV_HOLDER) > 0);
+    if (task != BBV_TASK_STAMP)
+        bbv_mark_as(ledger, fd, task == BBV_TASK_GIVE_UP ? BBV_MARK_FAILED : BBV_MARK_CLOSED, true);
+    return 0;
+}
+
+/* A round that began after a question came has answered it. */
+static int64_t lead(struct bbv_watch *watch, enum bbv_question question, int64_t came_at)
+{
+    pthread_mutex_lock(&watch->leading);
+    if (watch->rounds[question].began <= came_at) {
+        watch->rounds[question].began = bbv_now();
+        watch->rounds[question].answer = bbv_lead_all(watch->ledger, question);
+    }
+    int64_t answer = watch->rounds[question].answer;
+    pthread_mutex_unlock(&watch->leading);
+    return answer;
+}
+
+static int land_on_request(struct bbv_watch *watch, int64_t came_at)
+{
+    return bbv_ledger_holds_data(watch->ledger)
+               ? bbv_first_error(land(watch, BBV_TASK_URGENT, came_at), 1)
+               : 0;
+}
+
+int64_t bbv_watch_answer(struct bbv_watch *watch, const struct bbv_request *request,
+                         int64_t came_at)
+{
+    struct bbv_ledger *ledger = watch->ledger;
+    switch (request->question) {
+    case BBV_ASK_END:
+        return bbv_ledger_pending(ledger, BBV_NOTHING).end;
+    case BBV_ASK_STOP:
+        bbv_group_stop(ledger);
+        return 0;
+    case BBV_ASK_SYNC:
+        return bbv_ledger_sync(ledger);
+    case BBV_ASK_SETTLE:
+        return !bbv_ledger_pending(ledger, request->span).touches ? 0
+               : bbv_ledger_holds_crumbs(ledger)                  ? -EAGAIN
+                                                                  : land_on_request(watch, came_at);
+    case BBV_ASK_LAND:
+        return land_on_request(watch, came_at);
+    case BBV_ASK_FORWARD:
+        return bbv_forward_held(&watch->kept);
+    default:
+        return lead(watch, request->question, came_at);
     }
 }
 
-/* Ends a lease that is no longer used. While the job lives, what else changes the file, such as
- * its own stdio, is stamped as its own too. */
-static void tend_stamp(struct bbv_watch *watch, bool held, bool pending)
+int bbv_watch_take(struct bbv_watch *watch, const struct bbv_request *request,
+                   struct bbv_write *piece, int socket)
 {
-    const struct bbv_ledger_file *file = watch->ledger.file;
-    int64_t now = bbv_now();
-    bool at_rest = !file->live.changing && now - file->live.changed_at > 2 * QUIET;
-    bool due = file->lease ||
-               (pending ? held && now - watch->stamped_at > SLOW / 2 : file->mark > BBV_MARK_IDLE);
-    if (at_rest && due && quiet_for(watch) >= QUIET) {
-        bbv_marker_stamp(&watch->ledger, watch->destination);
-        watch->stamped_at = now;
-    }
-}
-
-static int64_t tend_swept(struct bbv_watch *watch, int *tasks)
-{
-    if (watch->task)
-        return SLOW;
-    if (watch->failed_at || bbv_ledger_has_other(&watch->ledger, BBV_HOLDER) ||
-        bbv_ledger_has_other(&watch->ledger, BBV_AGENT))
-        return BBV_WATCH_OVER;
-    if (*tasks < MOST_TASKS - 1)
-        start_task(watch, BBV_TASK_RECOVER, tasks);
-    return SLOW;
-}
-
-int64_t bbv_watch_tend(struct bbv_watch *watch, int *tasks, bool job_lives)
-{
-    struct bbv_ledger *ledger = &watch->ledger;
-    struct bbv_live *live = ledger->live;
-    if (watch->task && watch->task_done) {
-        pthread_join(watch->thread, NULL);
-        --*tasks;
-        conclude_task(watch);
-    }
-    if (watch->destination < 0)
-        return tend_swept(watch, tasks);
-
-    /* A rank commits before it reads the flag, so one of the two sees the other. */
-    bool brisk = quiet_for(watch) < SLOW;
-    live->agent_seen = bbv_now();
-    live->agent_asleep = !brisk;
-    /* Other jobs may hold the file on, but they have agents of their own. */
-    watch->job_gone_at = job_lives ? 0 : watch->job_gone_at ? watch->job_gone_at : bbv_now();
-    bool deserted = !job_lives && bbv_now() - watch->job_gone_at > PATIENCE;
-    bool held = bbv_ledger_has_other(ledger, BBV_HOLDER);
-    bool pending = bbv_ledger_holds_data(ledger);
-    if (pending)
-        tend_marker(watch, held);
-    if (watch->task)
-        return SLOW;
-    if (live->retired || ledger->file->superseded)
-        return BBV_WATCH_OVER;
-
-    if (deserted && held && (!pending || watch->failures))
-        return BBV_WATCH_OVER;
-    if (deserted)
-        live->hurry = bbv_now();
-    if (!pending) {
-        watch->served = watch->recalled;
-        watch->closed_at = watch->failures = watch->declined_bytes = watch->answer = 0;
-        if (!held)
-            return bbv_retire(ledger, watch->destination, false) || deserted ? BBV_WATCH_OVER
-                                                                             : 5 * BRISK;
-        tend_stamp(watch, held, false);
-        if (ledger->file->lease || ledger->file->mark > BBV_MARK_IDLE)
-            return brisk ? 5 * BRISK : SLOW;
-        live->agent_asleep = true;
-        if (bbv_ledger_holds_data(ledger))
-            return 0;
-        return job_lives ? BBV_LIMIT : brisk ? 5 * BRISK : SLOW / 4;
-    }
-    if (watch->closed_at && watch->failures > 1) {
-        bbv_marker_stamp(ledger, watch->destination);
-        bbv_marker_set(ledger, watch->destination, BBV_MARK_FAILED);
-        return held ? SLOW : BBV_WATCH_OVER;
-    }
-    enum bbv_task task = choose_task(watch);
-    if (task && *tasks < MOST_TASKS - (task != BBV_TASK_URGENT))
-        start_task(watch, task, tasks);
-    else
-        tend_stamp(watch, held, true);
-    return brisk ? BRISK : job_lives ? SLOW / 2 : 5 * BRISK;
+    bool forwarded = request->question == BBV_ASK_KEEP;
+    struct bbv_log *log = &watch->intake;
+    pthread_mutex_lock(&watch->appending);
+    log->capacity = forwarded ? BBV_LIMIT : bbv_ledger_signals(watch->ledger)->capacity;
+    int error = bbv_log_prepare(log, piece);
+    /* A sender that has given up has written these bytes, and perhaps newer ones, another way. */
+    if (!error &&
+        ((error = bbv_await_socket(socket, POLLRDHUP, 0) == -ETIMEDOUT ? 0 : -ECONNRESET) ||
+         (error = bbv_log_commit(log, forwarded ? BBV_FORWARDED : BBV_OF_GROUP, request->age)) ==
+             -EAGAIN))
+        bbv_log_abandon(log);
+    pthread_mutex_unlock(&watch->appending);
+    return error;
 }

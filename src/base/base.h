@@ -19,6 +19,13 @@
 /* No size or offset exceeds this, so the sum of any three cannot overflow. */
 #define BBV_LIMIT (INT64_C(1) << 61)
 
+/* A function's contract. Only test builds check it: a released one never aborts its host. */
+#ifdef BBV_CHECKED
+#define BBV_REQUIRE(condition) ((condition) ? (void)0 : __builtin_trap())
+#else
+#define BBV_REQUIRE(condition) ((void)sizeof(!(condition)))
+#endif
+
 #define BBV_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 /* The bytes from lo up to, and not including, hi. */

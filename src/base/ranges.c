@@ -40,6 +40,12 @@ void bbv_ranges_add(struct bbv_ranges *ranges, struct bbv_span span)
     replace(ranges, closest, closest + 2, bbv_span_hull(spans[closest], spans[closest + 1]));
 }
 
+void bbv_ranges_add_all(struct bbv_ranges *ranges, const struct bbv_ranges *more)
+{
+    for (int64_t i = 0; i < more->count; i++)
+        bbv_ranges_add(ranges, more->spans[i]);
+}
+
 bool bbv_ranges_meet(const struct bbv_ranges *ranges, struct bbv_span span)
 {
     for (int64_t i = ranges->count - 1; i >= 0 && ranges->spans[i].hi > span.lo; i--)

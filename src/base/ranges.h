@@ -13,6 +13,7 @@ struct bbv_ranges {
 };
 
 void bbv_ranges_add(struct bbv_ranges *ranges, struct bbv_span span);
+void bbv_ranges_add_all(struct bbv_ranges *ranges, const struct bbv_ranges *more);
 bool bbv_ranges_meet(const struct bbv_ranges *ranges, struct bbv_span span);
 
 static inline int64_t bbv_ranges_end(const struct bbv_ranges *ranges)

@@ -14,7 +14,7 @@ static const char *const JOB_VARIABLES[] = {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JO
 const char *bbv_variable(const char *name)
 {
     const char *text = getenv(name);
-    return text && bbv_trim(text, strlen(text)).length ? bbv_keep(text) : NULL;
+    return text && bbv_trim(text, strlen(text)).length ? bbv_intern(text) : NULL;
 }
 
 static bool assigns(const char *entry, const char *name)
@@ -66,7 +66,7 @@ const char *bbv_scheduler_temporary(void)
         if (is_under(slash + 1, launch)) {
             char above[PATH_MAX];
             snprintf(above, sizeof above, "%.*s", (int)(slash - dir), dir);
-            dir = access(above, W_OK) ? NULL : bbv_keep(above);
+            dir = access(above, W_OK) ? NULL : bbv_intern(above);
             break;
         }
     return dir ? dir : "/tmp";

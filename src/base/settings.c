@@ -131,7 +131,7 @@ bool bbv_setting_parse(const struct bbv_setting *setting, const char *text,
     void *field = (char *)settings + setting->field;
     switch (setting->kind) {
     case BBV_SETTING_TEXT:
-        if (!(text = bbv_keep(text)))
+        if (!(text = bbv_intern(text)))
             return false;
         if (*text)
             *(const char **)field = text;
@@ -252,7 +252,7 @@ static const char *take_value(const struct bbv_setting *setting, const char *val
     if (*value && !bbv_setting_parse(setting, expands ? path : value, settings))
         return setting->expected;
     if (is_dir && expands && bbv_site_expand(value, NULL, NULL, path))
-        settings->every_dir = bbv_keep(path);
+        settings->every_dir = bbv_intern(path);
     return NULL;
 }
 

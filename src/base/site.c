@@ -90,7 +90,7 @@ static void load(struct known *known)
     known->text = fd < 0 ? NULL : calloc(MOST_BYTES + 2, 1);
     ssize_t length = known->text ? TEMP_FAILURE_RETRY(read(fd, known->text, MOST_BYTES + 1)) : -1;
     known->site.problem = length < 0 ? strerror(errno) : parse(known, (size_t)length);
-    known->site.path = bbv_keep(path);
+    known->site.path = bbv_intern(path);
     if (fd >= 0)
         close(fd);
 }

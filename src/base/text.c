@@ -117,7 +117,7 @@ struct kept {
 };
 
 /* There is no lock, which a fork could leave held. */
-const char *bbv_keep(const char *text)
+const char *bbv_intern(const char *text)
 {
     static struct kept *_Atomic first;
     struct bbv_slice slice = bbv_trim(text, strlen(text));
@@ -146,7 +146,7 @@ const char *bbv_user_text(void)
         struct passwd *found = NULL;
         if (getpwuid_r(user, &entry, room, sizeof room, &found) || !found)
             snprintf(room, sizeof room, "%u", user);
-        name = bbv_keep(found ? found->pw_name : room);
+        name = bbv_intern(found ? found->pw_name : room);
         named = user;
     }
     return name ? name : "unknown";

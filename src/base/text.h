@@ -34,7 +34,7 @@ struct bbv_slice bbv_trim(const char *text, size_t length);
 /* The length of the mark that some editors put at the start of a file, or 0. */
 size_t bbv_byte_order_mark(const char *text);
 /* A trimmed copy that lasts as long as the process, one for each text; NULL without memory. */
-const char *bbv_keep(const char *text);
+const char *bbv_intern(const char *text);
 
 /* This process's user: the name, or the number if it has none. */
 const char *bbv_user_text(void);

@@ -22,6 +22,7 @@ struct cli_command {
 
 extern const struct cli_command cli_run, cli_status, cli_wait, cli_drain, cli_report, cli_doctor;
 extern const struct cli_command cli_agent;
+extern const struct cli_command *cli_current;
 
 /* From the environment, and from --dir. */
 extern struct bbv_settings cli_settings;
@@ -40,7 +41,7 @@ void cli_say_no_staging(const char *path);
 /* Opens this node's staging directory, or says why not. -ENOENT if there is none. */
 int cli_open_staging(struct bbv_staging *staging);
 /* Opens a ledger that a listing named. -ENOENT if it has gone; other errors are reported. */
-int cli_open_ledger(struct bbv_ledger *ledger, const struct bbv_staging *staging, const char *name);
+int cli_open_ledger(struct bbv_ledger **ledger, struct bbv_staging *staging, const char *name);
 
 /* The bytes that a ledger has pending. */
 int64_t cli_pending_bytes(struct bbv_ledger *ledger);

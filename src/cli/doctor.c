@@ -1,6 +1,8 @@
 /* Tries out what the library depends on, and ends with advice. */
 #include "cli/doctor.h"
 
+#include "base/filesystem.h"
+#include "base/memory.h"
 #include "base/system.h"
 #include "cli/cli.h"
 

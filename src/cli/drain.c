@@ -1,9 +1,10 @@
 /* `bbview drain` and `bbview wait`, which differ in who does the landing. */
-#include "agent/server.h"
-#include "base/system.h"
+#include "recovery/drain.h"
+#include "agent/protocol.h"
+#include "base/tally.h"
 #include "cli/cli.h"
-#include "recovery/marker.h"
-#include "recovery/recover.h"
+#include "recovery/strangers.h"
+#include "store/stamp.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -43,16 +44,16 @@ static bool show_progress(void *context, int64_t bytes)
 static bool names(const char *path, const struct bbv_ledger *ledger)
 {
     struct stat status;
-    char name[BBV_NAME_BYTES] = "";
+    struct bbv_name name = {""};
     if (!stat(path, &status))
-        bbv_ledger_name((struct bbv_identity){status.st_dev, status.st_ino}, name);
+        name = bbv_ledger_name((struct bbv_identity){status.st_dev, status.st_ino});
     char directory[PATH_MAX];
     char resolved[PATH_MAX];
     const char *file = basename(path);
-    const char *staged = ledger->file->path;
+    const char *staged = bbv_ledger_facts(ledger).path;
     snprintf(directory, sizeof directory, "%.*s.", (int)(file - path), path);
     size_t length = realpath(directory, resolved) ? strlen(resolved) : 0;
-    return !strcmp(name, ledger->name) || !strcmp(path, staged) ||
+    return !strcmp(name.text, bbv_ledger_facts(ledger).name) || !strcmp(path, staged) ||
            (length && !strncmp(staged, resolved, length) && staged[length] == '/' &&
             !strcmp(staged + length + 1, file));
 }
@@ -66,13 +67,13 @@ static bool selected(const struct job *job, const struct bbv_ledger *ledger)
 }
 
 /* What has landed already belongs in the new file too, unless the old one is someone else's. */
-static int copy_landed(const struct bbv_ledger *ledger, int to)
+static int copy_landed(struct bbv_ledger *ledger, int to)
 {
-    int from = open(ledger->file->path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    ssize_t copied = from >= 0 && !bbv_marker_doubt(ledger, from);
+    int from = open(bbv_ledger_facts(ledger).path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    ssize_t copied = from >= 0 && !bbv_examine(ledger, from);
     if (!copied)
         bbv_say(BBV_WARN, "%s is gone or changed, so only the staged bytes are saved",
-                ledger->file->path);
+                bbv_ledger_facts(ledger).path);
     while (copied > 0)
         copied = sendfile(to, from, NULL, 1024 * BBV_MIB);
     int error = copied < 0 ? bbv_errno() : 0;
@@ -87,55 +88,70 @@ static int redirect(struct job *job, struct bbv_ledger *ledger)
     struct stat status;
     bool into_directory = !stat(job->redirect, &status) && S_ISDIR(status.st_mode);
     snprintf(target, sizeof target, "%s%s%s", job->redirect, into_directory ? "/" : "",
-             into_directory ? basename(ledger->file->path) : "");
+             into_directory ? basename(bbv_ledger_facts(ledger).path) : "");
     struct bbv_landing landing = job->recovery.landing;
     landing.copy = true;
     /* The first node makes the file, and the others add their bytes to it. */
-    landing.fd = open(target, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    bool made = landing.fd >= 0;
-    if (!made && errno == EEXIST && (ledger->file->group || job->recovery.force))
-        landing.fd = open(target, O_WRONLY | O_CLOEXEC);
-    int error = landing.fd < 0 ? bbv_errno() : made ? copy_landed(ledger, landing.fd) : 0;
-    error = error ? error : bbv_drain(ledger, &landing);
-    if (landing.fd >= 0)
-        close(landing.fd);
+    landing.outlet.fd = open(target, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    bool made = landing.outlet.fd >= 0;
+    if (!made && errno == EEXIST && (bbv_ledger_stamp(ledger).group || job->recovery.force))
+        landing.outlet.fd = open(target, O_WRONLY | O_CLOEXEC);
+    int error = landing.outlet.fd < 0 ? bbv_errno()
+                : made                ? copy_landed(ledger, landing.outlet.fd)
+                                      : 0;
+    error = error ? error : bbv_drain(ledger, landing, BBV_VOUCHED);
+    if (landing.outlet.fd >= 0)
+        close(landing.outlet.fd);
     if (error && made)
         unlink(target);
     if (error)
         bbv_say(BBV_WARN, "cannot write %s: %s", target,
-                error == -EBADMSG ? ledger->file->problem : strerror(-error));
+                error == -EBADMSG ? bbv_ledger_facts(ledger).problem : strerror(-error));
     return error;
 }
 
 static int give_up(struct job *job, struct bbv_ledger *ledger)
 {
     int error = bbv_ledger_has_other(ledger, BBV_HOLDER) ? -EBUSY : 0;
-    if (!error && job->redirect && !job->recovery.dry_run && (error = redirect(job, ledger)))
+    if (!error && job->redirect && !job->recovery.landing.dry_run &&
+        (error = redirect(job, ledger)))
         return error;
-    if (!error && !job->recovery.dry_run)
+    if (!error && !job->recovery.landing.dry_run)
         error = bbv_discard(ledger);
     if (error)
-        bbv_say(BBV_WARN, "%s: %s", ledger->file->path,
+        bbv_say(BBV_WARN, "%s: %s", bbv_ledger_facts(ledger).path,
                 error == -EBUSY ? "a running job has it open" : strerror(-error));
+    return error;
+}
+
+static int recover(const struct job *job, struct bbv_ledger *ledger)
+{
+    bool orphaned = job->total && !bbv_ledger_has_other(ledger, BBV_HOLDER) &&
+                    !bbv_ledger_has_other(ledger, BBV_AGENT);
+    int error = bbv_recover(ledger, job->recovery);
+    if (error)
+        bbv_warn_kept(ledger, error);
+    else if (orphaned && !job->recovery.landing.dry_run)
+        bbv_report_recovered(job->current, job->total);
     return error;
 }
 
 static int finish_ledger(void *context, const char *name)
 {
     struct job *job = context;
-    struct bbv_ledger ledger;
+    struct bbv_ledger *ledger;
     int error = cli_open_ledger(&ledger, &job->staging, name);
     if (error)
         return error == -ENOENT ? 0 : error;
-    job->current = ledger.file->path;
-    job->total = cli_pending_bytes(&ledger);
+    job->current = bbv_ledger_facts(ledger).path;
+    job->total = cli_pending_bytes(ledger);
     job->done = job->shown_at = 0;
-    if (!selected(job, &ledger))
+    if (!selected(job, ledger))
         job->total = 0;
     else if (job->total && (job->discard || job->redirect))
-        error = give_up(job, &ledger);
-    else if ((error = bbv_recover(&ledger, job->recovery)))
-        bbv_warn_kept(&ledger, error);
+        error = give_up(job, ledger);
+    else
+        error = recover(job, ledger);
 
     if (job->shown_at)
         fputs("\r\033[K", stderr);
@@ -143,25 +159,29 @@ static int finish_ledger(void *context, const char *name)
         static const char *const DONE[][2] = {{"landed", "would land"},
                                               {"discarded", "would discard"},
                                               {"redirected", "would redirect"}};
-        printf("%s %s of ", DONE[job->redirect ? 2 : job->discard][job->recovery.dry_run],
+        printf("%s %s of ", DONE[job->redirect ? 2 : job->discard][job->recovery.landing.dry_run],
                bbv_size_text(job->total).text);
-        bbv_put_plain(stdout, ledger.file->path);
+        bbv_put_plain(stdout, bbv_ledger_facts(ledger).path);
         putchar('\n');
     }
-    bbv_ledger_close(&ledger);
+    bbv_ledger_close(ledger);
     return error;
 }
 
 /* Other nodes may hold data for a named file. */
 static int finish_path(const struct job *job, const char *path)
 {
-    if (job->recovery.leave_to_agent)
-        return bbv_marker_await(NULL, path, -1, true);
-    int fd =
-        job->discard && !job->recovery.dry_run ? open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
-    int error = fd < 0 ? 0 : bbv_marker_clear(fd);
-    if (fd >= 0)
-        close(fd);
+    bool waits = job->recovery.leave_to_agent;
+    int fd = waits || (job->discard && !job->recovery.landing.dry_run)
+                 ? open(path, O_PATH | O_CLOEXEC)
+                 : -1;
+    if (fd < 0)
+        return 0;
+    int error = (int)bbv_min(
+        waits ? bbv_strangers_await(fd, path, 0, true) : bbv_strangers_fence(fd, 0), 0);
+    if (error && !waits)
+        bbv_say(BBV_WARN, "cannot take the markers off %s: %s", path, strerror(-error));
+    close(fd);
     return error;
 }
 
@@ -175,7 +195,7 @@ static int finish_all(struct job *job, int argc, char **argv)
     int error = cli_open_staging(&job->staging);
     if (!error) {
         error = bbv_staging_each(&job->staging, BBV_LEDGER_SUFFIX, finish_ledger, job);
-        if (!job->recovery.dry_run)
+        if (!job->recovery.landing.dry_run)
             bbv_agent_clear_sockets(&job->staging);
         bbv_staging_close(&job->staging);
     } else if (error == -ENOENT) {
@@ -194,7 +214,7 @@ static int run_drain(int argc, char **argv)
         {"to", required_argument, NULL, 't'},     CLI_COMMON_OPTIONS};
     struct job job = {0};
     for (int option; (option = cli_option(argc, argv, OPTIONS)) != -1;) {
-        job.recovery.dry_run |= option == 'n';
+        job.recovery.landing.dry_run |= option == 'n';
         job.recovery.force |= option == 'f';
         job.recovery.landing.skip_damaged |= option == 's';
         job.discard |= option == 'x';
@@ -203,7 +223,7 @@ static int run_drain(int argc, char **argv)
     struct stat status;
     if (job.discard && job.redirect)
         cli_usage_error("--discard and --to exclude each other");
-    if (job.discard && optind == argc && !job.recovery.force && !job.recovery.dry_run)
+    if (job.discard && optind == argc && !job.recovery.force && !job.recovery.landing.dry_run)
         cli_usage_error("--discard needs the files to discard, or --force for all of them");
     if (job.redirect && argc - optind != 1 &&
         (stat(job.redirect, &status) || !S_ISDIR(status.st_mode)))

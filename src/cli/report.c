@@ -263,7 +263,7 @@ static int run(int argc, char **argv)
         if (option == 'f')
             totals.by_file = true;
         else
-            totals.wanted[option] = bbv_keep(option == PROGRAM ? basename(optarg) : optarg);
+            totals.wanted[option] = bbv_intern(option == PROGRAM ? basename(optarg) : optarg);
     bool good =
         optind < argc || read_named(&totals, cli_settings.report ? cli_settings.report : "-");
     for (int i = optind; i < argc; i++)

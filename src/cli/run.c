@@ -1,5 +1,6 @@
 #include "cli/cli.h"
 #include "cli/installed.h"
+#include "cli/task.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -93,6 +94,10 @@ static int run(int argc, char **argv)
         bbv_say(BBV_WARN, "cannot find libbbview.so beside this command");
         return CLI_FAILED;
     }
+    /* A scheduler kills the agent when the last task ends, so this one stays until it is done. */
+    struct bbv_settings settings = bbv_settings_from_environment(false);
+    if (settings.scheduled && !settings.guarded && settings.mode != BBV_MODE_OFF)
+        cli_stay_as_task(&settings);
     execvp(argv[optind], argv + optind);
     int error = errno;
     bbv_say(BBV_WARN, "cannot run %s: %s", argv[optind], strerror(error));

@@ -29,25 +29,25 @@ static void add_row(struct listing *listing, const char *name, struct row row)
 static int list_ledger(void *context, const char *name)
 {
     struct listing *listing = context;
-    struct bbv_ledger ledger;
+    struct bbv_ledger *ledger;
     int error = bbv_ledger_open(&ledger, &listing->staging, name, NULL);
     if (error && error != -ENOENT)
         add_row(listing, name, (struct row){name, "unreadable", bbv_ledger_problem(error), 0, 0});
     if (error)
         return error == -ENOENT ? 0 : error;
-    const struct bbv_ledger_file *file = ledger.file;
-    struct row row = {.path = file->path, .bytes = cli_pending_bytes(&ledger)};
+    struct bbv_facts facts = bbv_ledger_facts(ledger);
+    struct row row = {.path = facts.path, .bytes = cli_pending_bytes(ledger)};
     if (row.bytes) {
-        error = (int)-file->error;
-        row.error = error ? file->problem : NULL;
-        row.age = bbv_max(bbv_now() - file->since, 0);
-        row.state = error                                       ? "failed"
-                    : bbv_ledger_has_other(&ledger, BBV_HOLDER) ? "open"
-                    : bbv_ledger_has_other(&ledger, BBV_AGENT)  ? "landing"
-                                                                : "orphaned";
+        error = facts.error;
+        row.error = error ? facts.problem : NULL;
+        row.age = bbv_max(bbv_now() - facts.since, 0);
+        row.state = error                                      ? "failed"
+                    : bbv_ledger_has_other(ledger, BBV_HOLDER) ? "open"
+                    : bbv_ledger_has_other(ledger, BBV_AGENT)  ? "landing"
+                                                               : "orphaned";
         add_row(listing, name, row);
     }
-    bbv_ledger_close(&ledger);
+    bbv_ledger_close(ledger);
     return error;
 }
 
@@ -161,6 +161,41 @@ static bool show_all(bool json)
     return good;
 }
 
+static void print_incomplete(const json_t *file)
+{
+    const json_t *holders = json_object_get(file, "holders");
+    put_member(json_array_size(holders) ? "incomplete " : "unknown    ", file, "path", "\n");
+    put_member("           error: ", file, "error", "\n");
+    for (size_t i = 0; i < json_array_size(holders); i++) {
+        const json_t *holder = json_array_get(holders, i);
+        json_int_t nodes = json_integer_value(json_object_get(holder, "nodes"));
+        printf("           %s on ", state_of(holder));
+        put_member("", holder, "host", "");
+        if (nodes > 1)
+            printf(" or others of its job's %" JSON_INTEGER_FORMAT " nodes", nodes);
+        put_member(": ", holder, "error", "");
+        putchar('\n');
+    }
+}
+
+static bool show_files(char *const *paths, bool json)
+{
+    json_t *files = cli_status_files(paths);
+    size_t count = json_array_size(files);
+    size_t whole = 0;
+    for (size_t i = 0; i < count; i++)
+        if (json_is_true(json_object_get(json_array_get(files, i), "whole")))
+            whole++;
+        else if (!json)
+            print_incomplete(json_array_get(files, i));
+    json_t *all = json_pack("{s:b, s:o}", "whole", whole == count, "files", files);
+    bool printed =
+        json ? cli_json_print(all)
+             : printf("%zu of %zu file%s whole.\n", whole, count, count == 1 ? " is" : "s are") > 0;
+    json_decref(all);
+    return printed && whole == count;
+}
+
 static int run(int argc, char **argv)
 {
     static const struct option OPTIONS[] = {
@@ -171,8 +206,10 @@ static int run(int argc, char **argv)
         json |= option == 'j';
         all |= option == 'a';
     }
+    if (optind < argc && all)
+        cli_usage_error("--all takes no files");
     if (optind < argc)
-        cli_usage_error("unexpected argument %s", argv[optind]);
+        return show_files(argv + optind, json) ? CLI_OK : CLI_FAILED;
     return (all ? show_all(json) : show_own(json)) ? CLI_OK : CLI_FAILED;
 }
 
@@ -183,8 +220,13 @@ static void help(void)
          "  --dir DIR    the staging directory, in place of BBVIEW_DIR\n\n"
          "Staged data is open (its job holds it), landing (an agent does), orphaned (nobody does; "
          "run\n"
-         "`bbview drain`), failed or unreadable. With the last three the exit status is 1.");
+         "`bbview drain`), failed or unreadable. With the last three the exit status is 1.\n\n"
+         "For named files and directories it says, from any node, which files are not whole and "
+         "who\n"
+         "holds the rest, and exits with 1 if there are any. Seen from there, a file is also open\n"
+         "if its job died before closing it.");
 }
 
-const struct cli_command cli_status = {"status", "[OPTION...]", "list what is staged on this node",
-                                       help, run};
+const struct cli_command cli_status = {
+    "status", "[OPTION...] [FILE|DIRECTORY...]",
+    "list what is staged on this node, or say whether files are whole", help, run};

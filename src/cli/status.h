@@ -9,5 +9,8 @@
 json_t *cli_status_area(void);
 /* An array of those, for each user that this one can act as and each job with a directory. */
 json_t *cli_status_areas(void);
+/* An array that says of each named file, and of each file below a named directory, whether it is
+ * whole. The paths end with NULL. */
+json_t *cli_status_files(char *const *paths);
 
 #endif

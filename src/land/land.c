@@ -1,15 +1,27 @@
 #include "land/land.h"
 
-#include "base/system.h"
-#include "recovery/marker.h"
-
-#include <fcntl.h>
-#include <unistd.h>
+#include "base/filesystem.h"
+#include "land/exchange.h"
 
 /* A larger window gains nothing unless the stripes are larger, and falls out of the cache. */
 #define GOOD_WINDOW (4 * BBV_MIB - 512 * BBV_KIB)
 #define DEFAULT_WINDOW (16 * BBV_MIB)
-#define WORTH_A_DESCRIPTOR (2 * BBV_MIB)
+
+struct work {
+    struct bbv_ledger *ledger;
+    const struct bbv_landing *landing;
+    const struct bbv_crew *crew;
+    struct bbv_outlet outlet;
+    struct bbv_merge merge;
+    struct bbv_window window;
+    struct bbv_exchange exchange;
+    struct bbv_tiling tiling;
+    bool exchanges;
+    int64_t writers, place; /* the windows in a round, and which is this process's, or -1 */
+    bool durably;
+};
+
+static const struct bbv_crew ALONE = {.nodes = 1, .node_size = 1};
 
 struct bbv_tiling bbv_tile(struct bbv_span span, int64_t writers, int64_t stripe, int64_t most)
 {
@@ -20,154 +32,231 @@ struct bbv_tiling bbv_tile(struct bbv_span span, int64_t writers, int64_t stripe
     return (struct bbv_tiling){bbv_min(size, bbv_round_down(most, unit)), unit};
 }
 
-int bbv_take_writer_lock(struct bbv_ledger *ledger, short type, bool wait)
+/* Reduces words whose first is an error, and returns anyone's. */
+static int agree(const struct work *work, int64_t *words, size_t maxima, size_t count)
 {
-    int error = bbv_ledger_lock(ledger, BBV_LOCK_WRITER, type, false);
-    if (error != -EAGAIN)
+    const struct bbv_crew *crew = work->crew;
+    words[0] = -words[0];
+    int failure = crew->reduce ? crew->reduce(crew->team, words, maxima, count) : 0;
+    return bbv_first_error((int)-words[0], failure);
+}
+
+static int anyones(const struct work *work, int error)
+{
+    return agree(work, &(int64_t){error}, 1, 1);
+}
+
+int bbv_cut_is_long(struct bbv_ledger *ledger)
+{
+    struct bbv_merge merge;
+    int error = bbv_merge_open(&merge, ledger, (struct bbv_merge_options){0});
+    bool is_long = bbv_extents_long(merge.bytes, merge.extents);
+    bbv_merge_close(&merge);
+    return error ? error : is_long;
+}
+
+/* Opens the nodes' merges, and decides who writes which windows. */
+static int plan(struct work *work)
+{
+    const struct bbv_crew *crew = work->crew;
+    const struct bbv_signals *signals = bbv_ledger_signals(work->ledger);
+    struct bbv_merge *merge = &work->merge;
+    int error = bbv_merge_open(
+        merge, work->ledger,
+        (struct bbv_merge_options){crew->lane, crew->node_size, work->landing->skip_damaged});
+    if (error == -EBADMSG)
+        bbv_ledger_fail(work->ledger, error, merge->problem);
+    struct {
+        int64_t error, negated_lo, hi, short_extents, durably, stripe, negated_window;
+    } all = {error,
+             bbv_span_empty(merge->span) ? -BBV_LIMIT : -merge->span.lo,
+             merge->span.hi,
+             !bbv_extents_long(merge->bytes, merge->extents),
+             work->landing->durably || bbv_ledger_facts(work->ledger).durable,
+             signals->stripe,
+             -signals->window};
+    if ((error = agree(work, &all.error, sizeof all / 8, sizeof all / 8)) || work->landing->dry_run)
         return error;
-    ledger->live->wanted++;
-    return wait ? bbv_ledger_lock(ledger, BBV_LOCK_WRITER, type, true) : error;
-}
 
-static bool set_direct(int fd, bool direct)
-{
-    int flags = fcntl(fd, F_GETFL);
-    return flags >= 0 && !(flags & O_DIRECT) == direct && !fcntl(fd, F_SETFL, flags ^ O_DIRECT);
-}
-
-/* FUSE sends a buffered write a piece at a time, through a page cache that nobody will read; with
- * O_DIRECT it is twice as fast. Setting the flag after the open leaves the server its own cache. */
-int bbv_land_descriptor(int fd, int64_t bytes, bool disposable)
-{
-    if (bytes < WORTH_A_DESCRIPTOR || !bbv_on_fuse(fd))
-        return fd;
-    int own = disposable ? fd : bbv_reopen(fd, O_WRONLY);
-    if (own >= 0)
-        set_direct(own, true);
-    return own < 0 ? fd : own;
-}
-
-int bbv_land_write(int fd, const void *data, struct bbv_span extent)
-{
-    int error = bbv_write_fully(fd, data, extent.hi - extent.lo, extent.lo);
-    return error == -EINVAL && set_direct(fd, false) ? bbv_land_write(fd, data, extent) : error;
-}
-
-int bbv_land_finish(struct bbv_ledger *ledger, int fd, bool durably, int error, const char *problem)
-{
-    /* A sync promises before it reads this flag, so one of the two sees the other. */
-    ledger->live->unflushed = true;
-    durably |= ledger->file->durable;
-    error = error ? error : bbv_flush_client(fd, durably);
-    ledger->live->unflushed = error || !durably;
-    if (error)
-        bbv_ledger_fail(ledger, error, problem);
-    return error ? error : bbv_ledger_mark_landed(ledger);
-}
-
-static int write_window(struct bbv_ledger *ledger, const struct bbv_landing *landing, int fd,
-                        const struct bbv_window *window, int64_t *bytes)
-{
-    /* A node that is not told of this data may be sieving over it, under this kind of lock. */
-    bool locked = ledger->live->loose && !bbv_lock(landing->fd, F_WRLCK, window->span, true);
-    int error = 0;
-    for (struct bbv_span extent = bbv_window_extent(window, window->span.lo);
-         !error && !bbv_span_empty(extent); extent = bbv_window_extent(window, extent.hi)) {
-        int64_t length = extent.hi - extent.lo;
-        if (!landing->copy)
-            bbv_change_renew(ledger, landing->fd, length);
-        error = bbv_land_write(fd, bbv_window_data(window, extent.lo), extent);
-        *bytes += length;
+    work->durably = all.durably;
+    work->exchanges = crew->nodes > 1 && all.short_extents;
+    work->writers = work->exchanges ? crew->writers : crew->node_size;
+    work->place = work->exchanges ? crew->place : crew->lane;
+    struct bbv_span span =
+        work->exchanges ? (struct bbv_span){-all.negated_lo, all.hi} : merge->span;
+    work->tiling = bbv_tile(span, work->writers, all.stripe, -all.negated_window);
+    if (work->exchanges) {
+        work->tiling.unit = work->tiling.size;
+        error = bbv_exchange_create(&work->exchange, crew, &work->window);
     }
-    if (locked)
-        bbv_lock(landing->fd, F_UNLCK, window->span, false);
+    if (!error && work->place >= 0)
+        error = bbv_window_create(&work->window, work->tiling.size);
+    return error ? error : bbv_outlet_open(&work->outlet, merge->bytes * crew->nodes);
+}
+
+static struct bbv_span longest_extent(const struct bbv_window *window)
+{
+    struct bbv_span longest = BBV_NOTHING;
+    for (struct bbv_span extent = bbv_window_extent(window, 0); !bbv_span_empty(extent);
+         extent = bbv_window_extent(window, extent.hi))
+        if (extent.hi - extent.lo > longest.hi - longest.lo)
+            longest = extent;
+    return longest;
+}
+
+/* MPI may fill the gaps between the pieces of a collective write, so only abutting ones go so. */
+static bool pieces_abut(const struct work *work, struct bbv_span piece)
+{
+    struct {
+        int64_t error, negated_lo, hi, bytes;
+    } all = {0, bbv_span_empty(piece) ? -BBV_LIMIT : -piece.lo, piece.hi, piece.hi - piece.lo};
+    return !agree(work, &all.error, 3, 4) && all.bytes == all.hi + all.negated_lo;
+}
+
+static int write_extent(struct work *work, struct bbv_span extent, bool together, int64_t *bytes)
+{
+    *bytes += extent.hi - extent.lo;
+    return bbv_outlet_write(&work->outlet, extent,
+                            bbv_span_empty(extent) ? "" : bbv_window_data(&work->window, extent.lo),
+                            together);
+}
+
+static int write_window(struct work *work, int64_t *bytes)
+{
+    const struct bbv_window *window = &work->window;
+    bool together = work->outlet.mpi && (work->crew->nodes == 1 || work->exchanges);
+    struct bbv_span piece = together ? longest_extent(window) : BBV_NOTHING;
+    together = together && pieces_abut(work, piece);
+    int error = together ? write_extent(work, piece, true, bytes)
+                         : bbv_outlet_lock(&work->outlet, window->painted);
+    for (struct bbv_span extent = bbv_window_extent(window, 0); !error && !bbv_span_empty(extent);
+         extent = bbv_window_extent(window, extent.hi))
+        if (!together || extent.lo != piece.lo)
+            error = write_extent(work, extent, false, bytes);
+    bbv_outlet_unlock(&work->outlet, window->painted);
     return error;
 }
 
-static int write_windows(struct bbv_ledger *ledger, const struct bbv_landing *landing,
-                         struct bbv_merge *merge)
+static int play_round(struct work *work, int64_t at, int64_t *bytes)
 {
-    struct bbv_tiling tiling = bbv_tile(merge->span, 1, ledger->live->stripe, ledger->live->window);
-    struct bbv_window window;
-    int error = bbv_window_create(&window, tiling.size);
-    int fd = bbv_land_descriptor(landing->fd, merge->bytes, false);
-    for (int64_t at = bbv_merge_next(merge, 0, tiling.unit); !error && at < BBV_LIMIT;) {
-        bbv_window_move(&window, (struct bbv_span){at, at + tiling.size});
-        bbv_merge_visit(merge, window.span, bbv_window_paint, &window);
-        int64_t bytes = 0;
-        error = write_window(ledger, landing, fd, &window, &bytes);
-        ledger->live->landed_bytes += bytes;
-        at = bbv_merge_next(merge, window.span.hi, tiling.unit);
-        if (!error && landing->proceed && !landing->proceed(landing->context, bytes) &&
-            at < BBV_LIMIT && !(error = bbv_flush_client(landing->fd, false))) {
-            bbv_ledger_mark_frontier(ledger, at);
-            error = -EINTR;
+    int64_t size = work->tiling.size;
+    int64_t turn = work->exchanges ? at / size % work->writers : 0;
+    int64_t lo = at + (work->place + work->writers - turn) % work->writers * size;
+    bool writes = work->place >= 0 && at < BBV_LIMIT;
+    bbv_window_move(&work->window, writes ? (struct bbv_span){lo, lo + size} : BBV_NOTHING);
+    if (work->exchanges)
+        bbv_exchange_round(&work->exchange, &work->merge, at, size);
+    if (writes)
+        bbv_merge_visit(&work->merge, work->window.span, bbv_window_paint, &work->window);
+    return write_window(work, bytes);
+}
+
+/* A failed flush may also have lost writes whose records are gone, and it is reported only once. */
+static int flush(struct work *work, bool durably)
+{
+    int error = bbv_flush_client(work->outlet.fd, durably);
+    if (error && !work->landing->copy) {
+        if (!work->landing->reported)
+            bbv_ledger_signals(work->ledger)->owed_error = error;
+        bbv_ledger_set_frontier(work->ledger, 0);
+    }
+    return error;
+}
+
+static int play(struct work *work, int error)
+{
+    const struct bbv_landing *landing = work->landing;
+    struct bbv_signals *signals = bbv_ledger_signals(work->ledger);
+    bool goes_on = true;
+    for (int64_t from = 0;;) {
+        int64_t at = error || from >= BBV_LIMIT
+                         ? BBV_LIMIT
+                         : bbv_merge_next(&work->merge, from, work->tiling.unit);
+        int64_t all[] = {error, -at};
+        if ((error = agree(work, all, 2, 2)) || all[1] == -BBV_LIMIT)
+            return error;
+        if (!goes_on) {
+            if (!(error = flush(work, false)))
+                bbv_ledger_set_frontier(work->ledger, at);
+            return error ? error : -EINTR;
         }
+        at = work->exchanges ? -all[1] : at;
+        int64_t bytes = 0;
+        int64_t began = bbv_now();
+        signals->unflushed = true;
+        error = play_round(work, at, &bytes);
+        signals->landed_bytes += bytes;
+        signals->landing_time += bbv_now() - began;
+        goes_on = error || !landing->proceed || landing->proceed(landing->context, bytes);
+        from = at + work->writers * work->tiling.size;
     }
-    bbv_window_destroy(&window);
-    if (fd != landing->fd && close(fd))
-        error = bbv_errno();
+}
+
+/* No node lets go of its records until every node that wrote for it has made sure of them. */
+static int conclude(struct work *work)
+{
+    struct bbv_signals *signals = bbv_ledger_signals(work->ledger);
+    bool leads = !work->crew->lane;
+    int error = 0;
+    if (leads) {
+        /* A sync promises before it reads `unflushed`, so one of the two sees the other. */
+        signals->unflushed = true;
+        bool durably =
+            work->durably || work->landing->copy || bbv_ledger_facts(work->ledger).durable;
+        error = flush(work, durably);
+        signals->unflushed = error || !durably || work->landing->copy;
+    }
+    if (work->exchanges)
+        error = anyones(work, error);
+    return error || !leads || work->landing->copy
+               ? error
+               : bbv_ledger_finish_cut(work->ledger, BBV_CUT_ALL, 0);
+}
+
+static int land_cut(struct work *work)
+{
+    int error = plan(work);
+    if (!work->landing->dry_run) {
+        error = play(work, error);
+        int closed = bbv_outlet_close(&work->outlet);
+        if (closed && !work->landing->reported)
+            bbv_ledger_signals(work->ledger)->owed_error = closed;
+        error = anyones(work, error == -EINTR ? bbv_first_error(closed, error)
+                                              : bbv_first_error(error, closed));
+        error = error ? error : conclude(work);
+    }
+    if (work->exchanges)
+        bbv_exchange_destroy(&work->exchange);
+    bbv_window_destroy(&work->window);
+    bbv_merge_close(&work->merge);
     return error;
-}
-
-static int open_merge(struct bbv_ledger *ledger, const struct bbv_landing *landing,
-                      struct bbv_merge *merge)
-{
-    /* Write-back finishes what it began before it cuts again, or it might never get to the end. */
-    if (!landing->proceed || !ledger->live->resumable)
-        bbv_ledger_cut(ledger);
-    if (landing->copy)
-        ledger->file->frontier = 0;
-    if (landing->only_if_long && !ledger->live->resumable) {
-        int error = bbv_merge_open(merge, ledger, (struct bbv_merge_options){0});
-        if (error || !bbv_extents_long(merge->bytes, merge->extents))
-            return error ? error : -EAGAIN;
-        bbv_merge_close(merge);
-    }
-    return bbv_merge_open(merge, ledger, (struct bbv_merge_options){0, 1, landing->skip_damaged});
-}
-
-static void release_landed(struct bbv_ledger *ledger)
-{
-    for (int64_t i = 0; i < ledger->file->slot_count; i++)
-        bbv_ledger_release(ledger, i);
 }
 
 int bbv_land(struct bbv_ledger *ledger, const struct bbv_landing *landing)
 {
-    if (!bbv_ledger_holds_data(ledger))
-        return 0;
-    /* An exchange at close leaves the records that it has replaced. */
-    release_landed(ledger);
-    struct bbv_merge merge;
-    int error = open_merge(ledger, landing, &merge);
-    if (landing->copy) {
-        error = error ? error : write_windows(ledger, landing, &merge);
-        error = error ? error : bbv_flush_client(landing->fd, true);
-        if (error == -EBADMSG)
-            bbv_ledger_fail(ledger, error, merge.problem);
-    } else if (error != -EAGAIN || !landing->only_if_long) {
-        bbv_change_begin(ledger, landing->fd, 0);
-        error = error ? error : write_windows(ledger, landing, &merge);
-        if (error != -EINTR)
-            error = bbv_land_finish(ledger, landing->fd, landing->durably, error, merge.problem);
-        bbv_change_end(ledger);
+    BBV_REQUIRE(!landing->crew || (!landing->proceed && !landing->only_if_long));
+    /* Write-back finishes what it began before it cuts again, or it might never get to the end. */
+    if (!landing->crew && !(landing->proceed && !landing->copy && bbv_ledger_resumable(ledger))) {
+        if (!bbv_ledger_cut(ledger, BBV_CUT_ALL))
+            return landing->copy || landing->dry_run
+                       ? 0
+                       : bbv_ledger_finish_cut(ledger, BBV_CUT_ALL, 0);
+        if (landing->only_if_long && !bbv_cut_is_long(ledger))
+            return -EAGAIN;
     }
-    bbv_merge_close(&merge);
-    if (!error)
-        release_landed(ledger);
-    return error;
-}
-
-int bbv_drain(struct bbv_ledger *ledger, const struct bbv_landing *landing)
-{
-    int error = bbv_take_writer_lock(ledger, F_WRLCK, true);
-    if (error)
-        return error;
-    bool resumed = landing->proceed && ledger->live->resumable;
-    error = bbv_land(ledger, landing);
-    if (!error && resumed && !landing->copy)
-        error = bbv_land(ledger, landing);
-    bbv_ledger_unlock(ledger, BBV_LOCK_WRITER);
+    if (landing->copy)
+        bbv_ledger_set_frontier(ledger, 0);
+    struct work work = {.ledger = ledger,
+                        .landing = landing,
+                        .crew = landing->crew ? landing->crew : &ALONE,
+                        .outlet = landing->outlet};
+    work.outlet.writing = work.outlet.fd;
+    int error = land_cut(&work);
+    /* Damage is described by the process that found it, and a refusal by whoever refused. */
+    if (error && error != -EINTR && error != -EBADMSG && error != -ECANCELED && !landing->copy &&
+        !work.crew->lane)
+        bbv_ledger_fail(ledger, error, NULL);
+    if (!error && !landing->crew)
+        bbv_ledger_release(ledger, 0, 1);
     return error;
 }

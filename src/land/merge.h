@@ -23,14 +23,15 @@ struct bbv_merge {
     struct bbv_span span;
     char problem[320];
 
-    struct bbv_source *sources;
+    struct bbv_reader *sources;
     size_t source_count;
-    struct bbv_chunk *chunks; /* by their first byte; those before `started` have been reached */
-    size_t chunk_count, chunk_capacity, started;
-    struct bbv_chunk **active;
-    size_t active_count;
+    int64_t source_capacity;
+    struct bbv_chunk *chunks;
+    size_t chunk_count, chunk_capacity;
+    const struct bbv_chunk **sorted; /* by first byte; those before `started` have been reached */
+    const struct bbv_chunk **active;
+    size_t started, active_count;
     struct bbv_cursor *heap;
-    int64_t frontier;
 };
 
 /* Close the merge whether or not it opened. */

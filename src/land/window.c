@@ -1,9 +1,8 @@
 #include "land/window.h"
 
-#include "base/system.h"
+#include "base/memory.h"
 #include "layout/copy.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #define ALL_BITS (~UINT64_C(0))
@@ -13,27 +12,48 @@ static int64_t map_bytes(int64_t bytes)
     return (bytes / 64 + 2) * (int64_t)sizeof(uint64_t);
 }
 
+static int64_t room_for(int64_t capacity)
+{
+    return bbv_round_up(capacity, 64) + map_bytes(capacity);
+}
+
 int bbv_window_create(struct bbv_window *window, int64_t capacity)
 {
-    int64_t data_bytes = bbv_round_up(capacity, 64);
-    *window = (struct bbv_window){.capacity = capacity,
-                                  .data = bbv_allocate(data_bytes + map_bytes(capacity))};
+    *window = (struct bbv_window){.capacity = capacity, .data = bbv_pages(room_for(capacity))};
     if (!window->data)
         return -ENOMEM;
-    window->covered = (uint64_t *)(window->data + data_bytes);
+    window->covered = (uint64_t *)(window->data + bbv_round_up(capacity, 64));
     return 0;
 }
 
 void bbv_window_destroy(struct bbv_window *window)
 {
-    free(window->data);
+    bbv_pages_free(window->data, room_for(window->capacity));
     *window = (struct bbv_window){0};
 }
 
 void bbv_window_move(struct bbv_window *window, struct bbv_span span)
 {
+    BBV_REQUIRE(span.hi - span.lo <= window->capacity);
+    if (!bbv_span_empty(window->painted)) {
+        int64_t first = (window->painted.lo - window->span.lo) / 64;
+        int64_t last = (window->painted.hi - window->span.lo) / 64;
+        memset(window->covered + first, 0, (size_t)(last + 1 - first) * sizeof *window->covered);
+    }
     window->span = span;
-    memset(window->covered, 0, (size_t)map_bytes(span.hi - span.lo));
+    window->painted = BBV_NOTHING;
+}
+
+static struct bbv_span span_of(const struct bbv_piece *piece)
+{
+    int64_t last = piece->offset + (piece->count - 1) * piece->stride;
+    int64_t count = piece->run_count;
+    if (!count)
+        return (struct bbv_span){piece->offset, last + piece->bytes};
+    const struct bbv_run *runs = piece->runs;
+    int64_t length = runs[count - 1].end - (count > 1 ? runs[count - 2].end : piece->start);
+    return (struct bbv_span){piece->offset + runs[0].offset,
+                             last + runs[count - 1].offset + length};
 }
 
 static inline void cover(uint64_t *map, uint64_t from, uint64_t bytes)
@@ -74,7 +94,9 @@ static void cover_short_runs(uint64_t *map, uint64_t from, uint64_t bytes, uint6
 
 void bbv_window_paint(void *window, const struct bbv_piece *piece, const char *data)
 {
-    const struct bbv_window *self = window;
+    struct bbv_window *self = window;
+    self->painted = bbv_span_hull(self->painted, span_of(piece));
+    BBV_REQUIRE(self->painted.lo >= self->span.lo && self->painted.hi <= self->span.hi);
     bbv_scatter(piece, (intptr_t)self->data - self->span.lo, data);
 
     const struct bbv_piece runs = *piece;
@@ -111,7 +133,8 @@ static int64_t find_bit(const uint64_t *map, int64_t from, int64_t limit, uint64
 struct bbv_span bbv_window_extent(const struct bbv_window *window, int64_t from)
 {
     int64_t base = window->span.lo;
-    int64_t limit = window->span.hi - base;
-    int64_t lo = find_bit(window->covered, from - base, limit, 0);
+    int64_t limit = bbv_max(window->painted.hi - base, 0);
+    int64_t lo =
+        find_bit(window->covered, bbv_max(bbv_max(from, window->painted.lo) - base, 0), limit, 0);
     return (struct bbv_span){base + lo, base + find_bit(window->covered, lo, limit, ALL_BITS)};
 }

@@ -6,6 +6,7 @@
 
 struct bbv_window {
     struct bbv_span span;
+    struct bbv_span painted; /* around the written bytes, so that a sparse window costs little */
     int64_t capacity;
     char *data;
     uint64_t *covered; /* a bit for each byte */

@@ -1,6 +1,6 @@
 #include "layout/build.h"
 
-#include "base/system.h"
+#include "base/memory.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -23,11 +23,11 @@ int64_t bbv_build_product(struct bbv_builder *builder, int64_t count, int64_t st
                                                  : bbv_build_fail(builder, -EOVERFLOW).size;
 }
 
-/* Makes room for a node with this many words of entries, and returns where the entries go. */
-static int64_t *reserve(struct bbv_builder *builder, int64_t entry_words)
+/* Makes room for a node with this many words of members, and returns where the members go. */
+static int64_t *reserve(struct bbv_builder *builder, int64_t member_words)
 {
     int64_t used = bbv_max(builder->count, 1);
-    int64_t needed = used + BBV_NODE_WORDS + entry_words;
+    int64_t needed = used + BBV_NODE_WORDS + member_words;
     if (needed > BBV_LAYOUT_MAX_WORDS)
         bbv_build_fail(builder, -E2BIG);
     if (!builder->error && needed > builder->capacity) {

@@ -1,6 +1,7 @@
 #include "layout/layout.h"
 
-#include <stdlib.h>
+#include "base/memory.h"
+
 #include <string.h>
 
 static const struct bbv_node *node_in(const int64_t *words, int64_t name)
@@ -15,32 +16,32 @@ struct bbv_node bbv_node_at(const int64_t *words, int64_t name, int64_t size)
     return (struct bbv_node){.size = size, .hi = size, .runs = 1, .ascending = true};
 }
 
-static int64_t entry_words(const struct bbv_node *node)
+static int64_t member_words(const struct bbv_node *node)
 {
     return node->kind == BBV_NODE_RUNS ? 2 : node->kind == BBV_NODE_LIST ? 3 : 0;
 }
 
 int64_t bbv_node_words(const struct bbv_node *node)
 {
-    return BBV_NODE_WORDS + node->count * entry_words(node);
+    return BBV_NODE_WORDS + node->count * member_words(node);
 }
 
-/* Entry `index` of a node whose entries start at `entries`, with the position where it begins. */
-struct entry {
+/* Member `index` of a node whose members start at `members`, with the position where it begins. */
+struct member {
     int64_t offset, start, size, child;
 };
 
-static inline struct entry entry_at(const struct bbv_node *node, const int64_t *entries,
-                                    int64_t index)
+static inline struct member member_at(const struct bbv_node *node, const int64_t *members,
+                                      int64_t index)
 {
-    int64_t step = entry_words(node);
-    const int64_t *entry = entries + index * step;
-    int64_t start = index ? entry[1 - step] : 0;
-    return (struct entry){entry[0], start, (int64_t)((uint64_t)entry[1] - (uint64_t)start),
-                          node->kind == BBV_NODE_LIST ? entry[2] : 0};
+    int64_t step = member_words(node);
+    const int64_t *member = members + index * step;
+    int64_t start = index ? member[1 - step] : 0;
+    return (struct member){member[0], start, (int64_t)((uint64_t)member[1] - (uint64_t)start),
+                           node->kind == BBV_NODE_LIST ? member[2] : 0};
 }
 
-static const int64_t *entries_of(const struct bbv_node *node)
+static const int64_t *members_of(const struct bbv_node *node)
 {
     return (const int64_t *)(node + 1);
 }
@@ -61,21 +62,21 @@ static int summarise_repeat(const int64_t *words, struct bbv_node *node)
     return 0;
 }
 
-static int summarise_entries(const int64_t *words, const int64_t *entries, struct bbv_node *node)
+static int summarise_members(const int64_t *words, const int64_t *members, struct bbv_node *node)
 {
     struct bbv_node sum = {.lo = INT64_MAX, .hi = INT64_MIN, .ascending = true};
     for (int64_t i = 0; i < node->count; i++) {
-        struct entry entry = entry_at(node, entries, i);
-        if (entry.size <= 0 || entry.size > node->size - sum.size || entry.offset > BBV_LIMIT ||
-            entry.offset < -BBV_LIMIT)
+        struct member member = member_at(node, members, i);
+        if (member.size <= 0 || member.size > node->size - sum.size || member.offset > BBV_LIMIT ||
+            member.offset < -BBV_LIMIT)
             return -EOVERFLOW;
-        struct bbv_node child = bbv_node_at(words, entry.child, entry.size);
-        if (child.size != entry.size)
+        struct bbv_node child = bbv_node_at(words, member.child, member.size);
+        if (child.size != member.size)
             return -EOVERFLOW;
-        sum.ascending &= child.ascending && entry.offset + child.lo >= sum.hi;
-        sum.lo = bbv_min(sum.lo, entry.offset + child.lo);
-        sum.hi = bbv_max(sum.hi, entry.offset + child.hi);
-        sum.size += entry.size;
+        sum.ascending &= child.ascending && member.offset + child.lo >= sum.hi;
+        sum.lo = bbv_min(sum.lo, member.offset + child.lo);
+        sum.hi = bbv_max(sum.hi, member.offset + child.hi);
+        sum.size += member.size;
         sum.runs += child.runs;
         sum.depth = child.depth > sum.depth ? child.depth : sum.depth;
     }
@@ -87,12 +88,12 @@ static int summarise_entries(const int64_t *words, const int64_t *entries, struc
     return sum.size == node->size ? 0 : -EOVERFLOW;
 }
 
-int bbv_node_summarise(const int64_t *words, const int64_t *entries, struct bbv_node *node)
+int bbv_node_summarise(const int64_t *words, const int64_t *members, struct bbv_node *node)
 {
     if (node->count < 2 || node->size < node->count || node->size > BBV_LIMIT)
         return -EOVERFLOW;
     int error = node->kind == BBV_NODE_REPEAT ? summarise_repeat(words, node)
-                                              : summarise_entries(words, entries, node);
+                                              : summarise_members(words, members, node);
     if (!error && (node->lo < -BBV_LIMIT || node->hi > BBV_LIMIT))
         return -EOVERFLOW;
     return !error && node->depth > BBV_LAYOUT_MAX_DEPTH ? -E2BIG : error;
@@ -113,10 +114,10 @@ static bool node_valid(const struct bbv_layout *layout, const uint8_t *names, in
         !is_named(names, stored->child, name))
         return false;
     for (int64_t i = 0; stored->kind == BBV_NODE_LIST && i < stored->count; i++)
-        if (!is_named(names, entry_at(stored, entries_of(stored), i).child, name))
+        if (!is_named(names, member_at(stored, members_of(stored), i).child, name))
             return false;
     struct bbv_node computed = *stored;
-    return !bbv_node_summarise(layout->words, entries_of(stored), &computed) &&
+    return !bbv_node_summarise(layout->words, members_of(stored), &computed) &&
            !memcmp(&computed, stored, sizeof computed);
 }
 
@@ -125,7 +126,9 @@ int bbv_layout_validate(const struct bbv_layout *layout)
     if (layout->size <= 0 || layout->size > BBV_LIMIT || layout->extent < -BBV_LIMIT ||
         layout->extent > BBV_LIMIT || layout->word_count > BBV_LAYOUT_MAX_WORDS)
         return -EBADMSG;
-    uint8_t *names = calloc((size_t)layout->word_count / 8 + 1, 1);
+    uint8_t few[256] = {0};
+    int64_t room = layout->word_count / 8 + 1;
+    uint8_t *names = room <= (int64_t)sizeof few ? few : bbv_pages(room);
     if (!names)
         return -ENOMEM;
     int64_t name = 1;
@@ -135,7 +138,8 @@ int bbv_layout_validate(const struct bbv_layout *layout)
     }
     bool valid = name >= layout->word_count && is_named(names, layout->root, layout->word_count) &&
                  bbv_node_at(layout->words, layout->root, layout->size).size == layout->size;
-    free(names);
+    if (names != few)
+        bbv_pages_free(names, room);
     return valid ? 0 : -EBADMSG;
 }
 
@@ -144,11 +148,11 @@ static struct bbv_node root_of(const struct bbv_layout *layout)
     return bbv_node_at(layout->words, layout->root, layout->size);
 }
 
-/* The entry that holds a stream position. */
-static int64_t entry_holding(const struct bbv_node *node, int64_t position)
+/* The member that holds a stream position. */
+static int64_t member_holding(const struct bbv_node *node, int64_t position)
 {
-    const int64_t *ends = entries_of(node) + 1;
-    int64_t step = entry_words(node);
+    const int64_t *ends = members_of(node) + 1;
+    int64_t step = member_words(node);
     int64_t lo = 0;
     for (int64_t hi = node->count - 1; lo < hi;) {
         int64_t middle = (lo + hi) / 2;
@@ -172,28 +176,30 @@ int64_t bbv_layout_offset(const struct bbv_layout *layout, int64_t position)
             position %= each;
             name = node->child;
         } else {
-            struct entry entry = entry_at(node, entries_of(node), entry_holding(node, position));
-            offset += entry.offset;
-            position -= entry.start;
-            name = entry.child;
+            struct member member =
+                member_at(node, members_of(node), member_holding(node, position));
+            offset += member.offset;
+            position -= member.start;
+            name = member.child;
         }
     }
     return offset + position;
 }
 
-/* The last entry of an ascending node that begins at or before an offset. */
-static struct entry entry_before(const int64_t *words, const struct bbv_node *node, int64_t offset)
+/* The last member of an ascending node that begins at or before an offset. */
+static struct member member_before(const int64_t *words, const struct bbv_node *node,
+                                   int64_t offset)
 {
     int64_t lo = 0;
     for (int64_t hi = node->count - 1; lo < hi;) {
         int64_t middle = (lo + hi + 1) / 2;
-        struct entry entry = entry_at(node, entries_of(node), middle);
-        if (entry.offset + bbv_node_at(words, entry.child, entry.size).lo <= offset)
+        struct member member = member_at(node, members_of(node), middle);
+        if (member.offset + bbv_node_at(words, member.child, member.size).lo <= offset)
             lo = middle;
         else
             hi = middle - 1;
     }
-    return entry_at(node, entries_of(node), lo);
+    return member_at(node, members_of(node), lo);
 }
 
 static bool copies_ascend(const struct bbv_layout *layout, const struct bbv_node *root)
@@ -208,18 +214,18 @@ int64_t bbv_layout_position(const struct bbv_layout *layout, int64_t offset)
     int64_t position = copy * layout->size;
     offset -= copy * layout->extent;
     for (int64_t name = layout->root; name && offset < node.hi;) {
-        struct entry entry;
+        struct member member;
         if (node.kind == BBV_NODE_REPEAT) {
             int64_t each = node.size / node.count;
             int64_t index = (offset - node.lo) / node.stride;
-            entry = (struct entry){index * node.stride, index * each, each, node.child};
+            member = (struct member){index * node.stride, index * each, each, node.child};
         } else {
-            entry = entry_before(layout->words, node_in(layout->words, name), offset);
+            member = member_before(layout->words, node_in(layout->words, name), offset);
         }
-        offset -= entry.offset;
-        position += entry.start;
-        name = entry.child;
-        node = bbv_node_at(layout->words, name, entry.size);
+        offset -= member.offset;
+        position += member.start;
+        name = member.child;
+        node = bbv_node_at(layout->words, name, member.size);
     }
     return position + (offset < node.hi ? offset : node.size);
 }
@@ -285,7 +291,7 @@ static void walk_copies(const struct walk *walk, int64_t name, int64_t size, int
             struct bbv_piece piece = {origin + index * stride, size, stride, count, 0, 0, NULL};
             if (node) {
                 piece.run_count = node->count;
-                piece.runs = (const struct bbv_run *)entries_of(node);
+                piece.runs = (const struct bbv_run *)members_of(node);
             }
             walk->sink(walk->context, &piece);
         } else {
@@ -296,23 +302,23 @@ static void walk_copies(const struct walk *walk, int64_t name, int64_t size, int
     }
 }
 
-static void walk_entries(const struct walk *walk, const struct bbv_node *node, int64_t origin,
+static void walk_members(const struct walk *walk, const struct bbv_node *node, int64_t origin,
                          int64_t position, int64_t bytes)
 {
-    const struct bbv_run *runs = (const struct bbv_run *)entries_of(node);
+    const struct bbv_run *runs = (const struct bbv_run *)members_of(node);
     int64_t end = position + bytes;
-    int64_t last = entry_holding(node, end - 1);
-    for (int64_t i = entry_holding(node, position); i <= last;) {
-        struct entry entry = entry_at(node, entries_of(node), i);
-        if (node->kind == BBV_NODE_RUNS && position == entry.start && i < last) {
+    int64_t last = member_holding(node, end - 1);
+    for (int64_t i = member_holding(node, position); i <= last;) {
+        struct member member = member_at(node, members_of(node), i);
+        if (node->kind == BBV_NODE_RUNS && position == member.start && i < last) {
             int64_t whole = runs[last - 1].end - position;
             walk->sink(walk->context,
                        &(struct bbv_piece){origin, whole, 0, 1, last - i, position, runs + i});
             position += whole;
             i = last;
         } else {
-            int64_t part = bbv_min(end, entry.start + entry.size) - position;
-            walk_node(walk, entry.child, origin + entry.offset, position - entry.start, part);
+            int64_t part = bbv_min(end, member.start + member.size) - position;
+            walk_node(walk, member.child, origin + member.offset, position - member.start, part);
             position += part;
             i++;
         }
@@ -331,7 +337,7 @@ static void walk_node(const struct walk *walk, int64_t name, int64_t origin, int
         walk_copies(walk, node->child, node->size / node->count, node->stride, origin, position,
                     bytes);
     else
-        walk_entries(walk, node, origin, position, bytes);
+        walk_members(walk, node, origin, position, bytes);
 }
 
 void bbv_layout_walk(const struct bbv_layout *layout, int64_t origin, int64_t position,

@@ -68,10 +68,10 @@ static inline bool bbv_layout_dense(const struct bbv_layout *layout, int64_t byt
 
 /* The node `name`, or the description of a plain run of `size` bytes. */
 struct bbv_node bbv_node_at(const int64_t *words, int64_t name, int64_t size);
-/* The words that a node and its entries take. */
+/* The words that a node and its members take. */
 int64_t bbv_node_words(const struct bbv_node *node);
-/* Fills in what follows from a node's shape and from the entries after it. */
-int bbv_node_summarise(const int64_t *words, const int64_t *entries, struct bbv_node *node);
+/* Fills in what follows from a node's shape and from the members after it. */
+int bbv_node_summarise(const int64_t *words, const int64_t *members, struct bbv_node *node);
 
 /* Checks a layout that was read back; afterwards no call on it can leave its words. */
 int bbv_layout_validate(const struct bbv_layout *layout);

@@ -20,8 +20,6 @@ typedef struct bbv_session *MPI_Session;
 int MPI_Session_init(MPI_Info info, MPI_Errhandler errhandler, MPI_Session *session);
 int MPI_Session_finalize(MPI_Session *session);
 #endif
-#define BBV_SESSIONS 1
-#define BBV_IF_SESSIONS(...) __VA_ARGS__
 
 /* For the same reason, the version that counts is that of the Open MPI that is running. */
 #ifdef OPEN_MPI
@@ -37,7 +35,6 @@ struct bbv_calls {
     BBV_DATA_CALLS(BBV_CALL_FIELDS)
     BBV_END_CALLS(BBV_CALL_FIELD)
     BBV_OTHER_CALLS(BBV_CALL_FIELD)
-    BBV_CALL_FIELD(File_get_view, )
 };
 
 /* The wrappers fill these in. What is done for the program goes to `bbv_next`, where a tool that

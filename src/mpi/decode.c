@@ -1,6 +1,6 @@
 #include "mpi/decode.h"
 
-#include "base/system.h"
+#include "base/memory.h"
 #include "layout/build.h"
 
 #include <assert.h>

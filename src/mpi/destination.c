@@ -1,11 +1,8 @@
 #include "mpi/destination.h"
 
-#include "base/system.h"
-
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
 struct bbv_free_descriptors bbv_free_descriptors(void)
@@ -38,33 +35,22 @@ static bool spelled_as(const char *path, const char *name)
            !strcmp(path + length + 1, strncmp(name, "./", 2) ? name : name + 2);
 }
 
-bool bbv_name_leads_to(const char *name, struct bbv_identity identity)
-{
-    struct stat status;
-    return !stat(name, &status) && status.st_dev == identity.device &&
-           status.st_ino == identity.inode;
-}
-
 /* Comparing the spelling first saves a trip to the file server. */
 static bool named(const struct bbv_destination *destination, const char *name, bool by_spelling)
 {
     return name && (by_spelling ? spelled_as(destination->path, name)
-                                : bbv_name_leads_to(name, destination->identity));
+                                : bbv_name_leads_to(name, destination->glance.identity));
 }
 
 static int examine(struct bbv_destination *destination, int fd, bool writes)
 {
     int flags = fcntl(fd, F_GETFL);
-    struct statx status;
+    struct bbv_glance *glance = &destination->glance;
     if (flags < 0 || flags & (O_DIRECT | O_APPEND | O_PATH) ||
         (writes && (flags & O_ACCMODE) == O_RDONLY))
         return -ENOENT;
-    if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &status))
-        return bbv_errno();
-    destination->identity =
-        (struct bbv_identity){makedev(status.stx_dev_major, status.stx_dev_minor), status.stx_ino};
-    destination->block_size = status.stx_blksize;
-    return S_ISREG(status.stx_mode) ? bbv_path_of(fd, destination->path) : -ENOENT;
+    int error = bbv_glance_at(fd, glance);
+    return error ? error : S_ISREG(glance->mode) ? bbv_path_of(fd, destination->path) : -ENOENT;
 }
 
 static int find_among(struct bbv_destination *destination, const char *name, bool writes,
@@ -77,11 +63,13 @@ static int find_among(struct bbv_destination *destination, const char *name, boo
                  !named(destination, bbv_unprefixed(name), by_spelling)))
                 continue;
             /* The descriptor may be another thread's, and another file by now. */
-            struct bbv_identity found = destination->identity;
+            struct bbv_identity found = destination->glance.identity;
             int fd = fcntl(before->fds[i], F_DUPFD_CLOEXEC, 0);
             if (fd >= 0 && !examine(destination, fd, writes) &&
-                !memcmp(&found, &destination->identity, sizeof found))
+                bbv_same_file(found, destination->glance.identity)) {
+                destination->mpi_fd = before->fds[i];
                 return fd;
+            }
             if (fd >= 0)
                 close(fd);
         }
@@ -105,27 +93,14 @@ static int open_by_name(struct bbv_destination *destination, const char *name, b
     return error ? error : fd;
 }
 
-/* Asking a network file system what it is takes a round trip, so the last answer is kept. */
-static bool is_local(const struct bbv_destination *destination)
-{
-    static _Atomic uint64_t network_device;
-    if (destination->identity.device == network_device)
-        return false;
-    bool local = bbv_on_local_disk(destination->fd);
-    if (!local)
-        network_device = destination->identity.device;
-    return local;
-}
-
 int bbv_destination_find(struct bbv_destination *destination, const char *name, bool writes,
                          const struct bbv_free_descriptors *before)
 {
+    destination->mpi_fd = -1;
     int fd = find_among(destination, name, writes, before);
     if (fd < 0)
         fd = open_by_name(destination, name, writes);
     if (fd < 0)
-        *destination = (struct bbv_destination){0};
-    destination->fd = fd < 0 ? fd : bbv_park_descriptor(fd);
-    destination->local = destination->fd >= 0 && is_local(destination);
-    return destination->fd < 0 ? destination->fd : 0;
+        *destination = (struct bbv_destination){.mpi_fd = -1};
+    return fd;
 }

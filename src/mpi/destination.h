@@ -3,7 +3,7 @@
 #ifndef BBV_DESTINATION_H
 #define BBV_DESTINATION_H
 
-#include "store/ledger.h"
+#include "base/descriptor.h"
 
 #define BBV_WATCHED_DESCRIPTORS 32
 
@@ -13,21 +13,16 @@ struct bbv_free_descriptors {
 };
 
 struct bbv_destination {
-    int fd; /* the caller's to close */
-    struct bbv_identity identity;
-    int64_t block_size;
-    bool local;
+    int mpi_fd; /* -1 if it was found by its name */
+    struct bbv_glance glance;
     char path[PATH_MAX];
 };
 
 struct bbv_free_descriptors bbv_free_descriptors(void);
 
-/* -ENOENT if the name stands for no regular file. */
+/* Returns a descriptor for the caller to close; -ENOENT if the name stands for no regular file. */
 int bbv_destination_find(struct bbv_destination *destination, const char *name, bool writes,
                          const struct bbv_free_descriptors *before);
-
-/* Whether a name leads to that file now. */
-bool bbv_name_leads_to(const char *name, struct bbv_identity identity);
 
 /* What is left of a name without its file system prefix; NULL if it cannot have one. */
 const char *bbv_unprefixed(const char *name);

@@ -55,8 +55,6 @@ int bbv_delete(const char *name, MPI_Info info);
 
 int bbv_set_view(MPI_File handle, MPI_Offset displacement, MPI_Datatype etype,
                  MPI_Datatype filetype, const char *representation, MPI_Info info);
-int bbv_get_view(MPI_File handle, MPI_Offset *displacement, MPI_Datatype *etype,
-                 MPI_Datatype *filetype, char *representation);
 int bbv_seek(MPI_File handle, MPI_Offset offset, int whence);
 int bbv_seek_shared(MPI_File handle, MPI_Offset offset, int whence);
 int bbv_get_position(MPI_File handle, MPI_Offset *position);
@@ -69,7 +67,9 @@ int bbv_set_atomicity(MPI_File handle, int atomic);
 /* After MPI or a session has started, and in place of their ends. */
 void bbv_started(bool world);
 int bbv_finalize(void);
-BBV_IF_SESSIONS(int bbv_session_finalize(MPI_Session *session);)
+int bbv_session_finalize(MPI_Session *session);
+/* Before MPI_Abort ends the job. */
+void bbv_land_before_death(void);
 
 enum bbv_intent {
     BBV_USES,     /* the file's bytes or size */

@@ -1,5 +1,7 @@
 #include "mpi/file.h"
 
+#include <fcntl.h>
+
 #define BUCKETS 1021
 
 struct bbv_calls bbv_next, bbv_pmpi;
@@ -7,40 +9,28 @@ _Thread_local bool bbv_inside;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct bbv_file *buckets[BUCKETS];
-static size_t open_count;
+static _Atomic size_t open_count;
 static bool ever_opened;
 
-static const struct {
-    int error, class;
-} CLASSES[] = {{ENOSPC, MPI_ERR_NO_SPACE}, {EDQUOT, MPI_ERR_QUOTA},    {EACCES, MPI_ERR_ACCESS},
-               {EPERM, MPI_ERR_ACCESS},    {EROFS, MPI_ERR_READ_ONLY}, {ENOMEM, MPI_ERR_NO_MEM}};
+/* Counts the open files by a hash of their inodes, for callers that can take no lock. */
+static _Atomic int inodes[BUCKETS * 8];
 
-int bbv_error_class(int error)
+static _Atomic int *count_of(struct bbv_identity identity)
 {
-    for (size_t i = 0; i < BBV_COUNT(CLASSES); i++)
-        if (CLASSES[i].error == -error)
-            return CLASSES[i].class;
-    return error ? MPI_ERR_IO : MPI_SUCCESS;
+    return &inodes[identity.inode % BBV_COUNT(inodes)];
 }
 
-int bbv_error_of_code(int code)
+bool bbv_file_may_be_open(struct bbv_identity identity)
 {
-    int class = MPI_SUCCESS;
-    if (code <= 0)
-        return code;
-    PMPI_Error_class(code, &class);
-    for (size_t i = 0; i < BBV_COUNT(CLASSES); i++)
-        if (CLASSES[i].class == class)
-            return -CLASSES[i].error;
-    return -EIO;
+    return atomic_load_explicit(count_of(identity), memory_order_relaxed);
 }
 
-static struct bbv_file **link_to(MPI_File handle)
+static struct bbv_file **place_of(MPI_File handle)
 {
-    struct bbv_file **link = &buckets[(uintptr_t)handle % BUCKETS];
-    while (*link && (*link)->handle != handle)
-        link = &(*link)->next;
-    return link;
+    struct bbv_file **place = &buckets[(uintptr_t)handle % BUCKETS];
+    while (*place && (*place)->handle != handle)
+        place = &(*place)->next;
+    return place;
 }
 
 struct bbv_visit bbv_enter(MPI_File handle)
@@ -49,17 +39,19 @@ struct bbv_visit bbv_enter(MPI_File handle)
         return (struct bbv_visit){.mpi = &bbv_pmpi, .nested = true};
     bbv_inside = true;
     pthread_mutex_lock(&mutex);
-    struct bbv_file *file = *link_to(handle);
+    struct bbv_file *file = *place_of(handle);
     pthread_mutex_unlock(&mutex);
-    return (struct bbv_visit){file, &bbv_next, false, file && file->reports ? bbv_now() : 0};
+    return (struct bbv_visit){file, &bbv_next, false, file && file->agreed.reports ? bbv_now() : 0};
 }
 
 int bbv_leave(const struct bbv_visit *visit, int result)
 {
     struct bbv_file *file = visit->file;
-    if (file && file->reports)
-        __atomic_fetch_add(&file->tally.blocked, bbv_now() - visit->began, __ATOMIC_RELAXED);
+    if (file && file->agreed.reports)
+        __atomic_fetch_add(&file->own.tally.blocked, bbv_now() - visit->began, __ATOMIC_RELAXED);
     bbv_inside = visit->nested;
+    if (!result && file && file->team.broken)
+        result = -EIO;
     if (result >= 0)
         return result;
     if (file)
@@ -102,39 +94,71 @@ static struct bbv_file *next_file(const struct bbv_file *file)
     return NULL;
 }
 
-static bool is_on(const struct bbv_file *file, struct bbv_identity identity)
+/* The next open file on the same destination, which may be that file itself. */
+static struct bbv_file *next_twin(const struct bbv_file *file, struct bbv_file *twin)
 {
-    return file->identity.inode == identity.inode && file->identity.device == identity.device;
+    while ((twin = next_file(twin)) && !bbv_same_file(twin->own.identity, file->own.identity))
+        continue;
+    return twin;
 }
 
 static void count_twins(struct bbv_file *file, int change)
 {
-    for (struct bbv_file *other = NULL; (other = next_file(other));)
-        if (is_on(other, file->identity)) {
-            other->twins += change;
-            file->twins += change;
-        }
+    for (struct bbv_file *twin = NULL;
+         *count_of(file->own.identity) && (twin = next_twin(file, twin));) {
+        twin->own.twins += change;
+        file->own.twins += change;
+    }
 }
 
 void bbv_file_register(struct bbv_file *file)
 {
     pthread_mutex_lock(&mutex);
     count_twins(file, 1);
-    *link_to(file->handle) = file;
+    ++*count_of(file->own.identity);
+    *place_of(file->handle) = file;
     open_count++;
     ever_opened = true;
     pthread_mutex_unlock(&mutex);
-    bbv_watching += file->managed;
+    bbv_watching += file->agreed.managed;
 }
 
 void bbv_file_unregister(struct bbv_file *file)
 {
-    bbv_watching -= file->managed;
+    bbv_watching -= file->agreed.managed;
     pthread_mutex_lock(&mutex);
-    *link_to(file->handle) = file->next;
+    *place_of(file->handle) = file->next;
     open_count--;
+    --*count_of(file->own.identity);
     count_twins(file, -1);
     pthread_mutex_unlock(&mutex);
+}
+
+bool bbv_file_owns(const struct bbv_file *file, int fd)
+{
+    bool owns = fd == file->own.mpi_fd || fd == file->own.kept.fd;
+    pthread_mutex_lock(&mutex);
+    for (struct bbv_file *twin = NULL; !owns && (twin = next_twin(file, twin));)
+        owns = fd == twin->own.mpi_fd || fd == twin->own.kept.fd;
+    pthread_mutex_unlock(&mutex);
+    return owns;
+}
+
+int bbv_file_fd(struct bbv_file *file)
+{
+    struct bbv_own *own = &file->own;
+    struct bbv_identity identity;
+    int fd = bbv_kept_fd(&own->kept);
+    if (fd >= 0)
+        return fd;
+    if (bbv_identify(own->mpi_fd, &identity) || !bbv_same_file(identity, own->identity))
+        return bbv_kept_reopen(&own->kept, AT_FDCWD, own->path,
+                               bbv_file_writes(file) ? O_WRONLY : O_RDONLY);
+    /* A file that got no descriptor of its own passes through, and only borrows MPI's. */
+    if (own->kept.fd < 0)
+        return own->mpi_fd;
+    fd = fcntl(own->mpi_fd, F_DUPFD_CLOEXEC, 0);
+    return fd < 0 ? bbv_errno() : (own->kept.fd = fd);
 }
 
 struct bbv_file *bbv_file_after(int64_t after)
@@ -142,7 +166,7 @@ struct bbv_file *bbv_file_after(int64_t after)
     struct bbv_file *found = NULL;
     pthread_mutex_lock(&mutex);
     for (struct bbv_file *file = NULL; (file = next_file(file));)
-        if (file->id > after && (!found || file->id < found->id))
+        if (file->agreed.id > after && (!found || file->agreed.id < found->agreed.id))
             found = file;
     pthread_mutex_unlock(&mutex);
     return found;
@@ -153,34 +177,27 @@ bool bbv_any_file_opened(void)
     return ever_opened;
 }
 
-bool bbv_any_file_pending(void)
+size_t bbv_open_files(void)
 {
-    bool pending = false;
-    pthread_mutex_lock(&mutex);
-    for (struct bbv_file *file = NULL; !pending && (file = next_file(file));)
-        pending = file->managed &&
-                  (file->ledger.file->mark > BBV_MARK_IDLE || file->ledger.live->elsewhere.count);
-    pthread_mutex_unlock(&mutex);
-    return pending;
+    return open_count;
 }
 
 void bbv_file_note_flush(struct bbv_file *file, struct bbv_span span, enum bbv_cause cause,
                          bool flushed)
 {
-    pthread_mutex_lock(&file->mutex);
-    bbv_policy_flush(&file->policy, span);
-    file->tally.causes[cause] += flushed;
-    pthread_mutex_unlock(&file->mutex);
+    pthread_mutex_lock(&file->own.mutex);
+    bbv_policy_flush(&file->own.policy, span);
+    file->own.tally.causes[cause] += flushed;
+    pthread_mutex_unlock(&file->own.mutex);
 }
 
-void bbv_files_note_posix(struct bbv_identity identity)
+void bbv_file_note_posix(struct bbv_file *file)
 {
-    pthread_mutex_lock(&mutex);
-    for (struct bbv_file *file = NULL; (file = next_file(file));)
-        /* A handle that another thread is using goes uncounted, rather than hold everyone up. */
-        if (is_on(file, identity) && !pthread_mutex_trylock(&file->mutex)) {
-            bbv_file_note_flush(file, BBV_EVERYTHING, BBV_BY_POSIX, true);
-            pthread_mutex_unlock(&file->mutex);
-        }
-    pthread_mutex_unlock(&mutex);
+    int64_t flushes =
+        file->agreed.managed ? bbv_ledger_signals(file->own.ledger)->posix_flushes : 0;
+    if (flushes == file->own.posix_flushes)
+        return;
+    bbv_policy_flush(&file->own.policy, BBV_EVERYTHING);
+    file->own.tally.causes[BBV_BY_POSIX] += flushes - file->own.posix_flushes;
+    file->own.posix_flushes = flushes;
 }

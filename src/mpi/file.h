@@ -8,10 +8,35 @@
 #include "layout/probe.h"
 #include "mpi/decode.h"
 #include "mpi/entry.h"
+#include "mpi/errors.h"
 #include "mpi/process.h"
 #include "mpi/team.h"
-#include "order/policy.h"
-#include "store/log.h"
+#include "order/vote.h"
+
+/* The same on all ranks, and changed only in collective calls. Which collective calls a rank makes
+ * may depend on this and on votes, and on nothing in `struct bbv_own`. */
+struct bbv_agreed {
+    int64_t id, mode;
+    int amode;
+    struct bbv_terms terms;
+    bool reports;
+    /* Every rank has joined its node's ledger. Otherwise the file passes through, and only looks
+     * out for what other handles have staged. */
+    bool managed;
+    bool spans_nodes, share_loopback;
+    bool member;      /* of the ledger's group, rather than its rival or within one node */
+    bool homes_serve; /* writes may go to their homes */
+    bool claims;      /* ranks outside the communicator may come to the file */
+    bool eager;       /* nothing may stay staged for more than a second */
+    bool mpi_lands;   /* a replay is as safe through MPI as through a descriptor */
+    int64_t writers;  /* the most that a hint allows, or 0 */
+
+    enum bbv_reason never; /* why nothing is staged, if so */
+    bool atomic;
+    bool suspended;  /* by a nonblocking collective write, until the next sync */
+    bool ranks_tile; /* together, the ranks' views leave no gaps */
+    struct bbv_history history;
+};
 
 struct bbv_view {
     enum bbv_reason problem; /* BBV_STAGED if the rest is good */
@@ -20,7 +45,6 @@ struct bbv_view {
     XXH128_hash_t digest;
     bool digested;
     int64_t origin, etype_size;
-    bool ranks_tile; /* together, the ranks' views leave no gaps */
 
     /* What it was set with. The handles may be freed, and are only compared. */
     struct bbv_type *type;
@@ -28,49 +52,22 @@ struct bbv_view {
     MPI_Offset displacement;
 };
 
-struct bbv_file {
-    struct bbv_file *next;
-    MPI_File handle;
-    int64_t id; /* the same on all ranks */
-    int amode;
+/* This rank's. */
+struct bbv_own {
     char *name, *path;
-    struct bbv_settings settings; /* its texts are not kept */
-    bool reports;
-    struct bbv_team team;
-    /* This process's other handles on the destination. The MPIs may give them all one shared
-     * pointer, which any open or set_view that the program has not asked for would reset. */
-    _Atomic int twins;
-
-    /* Either every rank has joined its node's ledger or none has. Without it, a file passes
-     * through and only looks out for what other handles have staged. */
-    bool managed;
-    int fd; /* the destination, or -1 */
+    struct bbv_settings settings;
     struct bbv_identity identity;
+    struct bbv_kept kept; /* the destination; see bbv_file_fd() */
+    int mpi_fd;
     struct bbv_area *area;
-    struct bbv_ledger ledger;
-    bool in_group, member; /* of the ledger's group rather than its rival */
-    bool found_incomplete;
-    int64_t stripe, hidden_before, write_backs_before;
-
-    /* These change only in collective calls, and are the same on all ranks. */
-    enum bbv_reason never; /* why nothing is staged, if so */
-    bool atomic;
-    bool suspended;          /* by a nonblocking collective write, until the next sync */
-    bool remote;             /* the destination is no page cache on any node */
-    enum bbv_reason verdict; /* on the last collective write */
-    int64_t verdicts;        /* how often in a row it was that */
-    int64_t coast;           /* so many more pass through for that reason, without a vote */
-    int64_t calls;
-    MPI_File replay_handle;
-    bool replay_handle_tried;
-    int64_t *ballot; /* room for a vote with a span for each node */
+    struct bbv_ledger *ledger;
+    bool in_group, has_port;
+    _Atomic bool must_fence;
+    /* This process's other handles on the destination. The MPIs may give them all one shared
+     * pointer, which any set_view that the program has not asked for would reset. */
+    _Atomic int twins;
+    int64_t hidden_before, write_backs_before;
     struct bbv_view view;
-
-    /* See defer.h. */
-    MPI_Datatype keeper; /* holds the filetype that `handle` lacks */
-    MPI_File second_handle;
-    MPI_File viewer; /* the handle that has the view and the individual pointer, if either has */
-
     struct {
         bool active;
         MPI_Status status;
@@ -78,13 +75,16 @@ struct bbv_file {
 
     /* Guards the rest. It is never held while waiting for another rank. */
     pthread_mutex_t mutex;
-    struct bbv_log log;
+    struct bbv_log log, held_log;
     bool log_busy; /* with a collective write that is prepared */
-    int64_t agent_told;
+    bool unmarkable;
+    struct bbv_told told;
+    int descriptor; /* the program's own on the destination that was last seen */
     struct bbv_probe probe;
     struct bbv_policy policy;
     struct bbv_tally tally;
-    int64_t runs_staged;
+    int64_t posix_flushes;
+    int64_t ask_credit; /* how many more times other nodes may be asked in vain */
     bool passed_since_sync, shared_pointer_moved;
     int64_t
         shared_position; /* after an ordered write, if this rank has not moved it since; or -1 */
@@ -94,6 +94,14 @@ struct bbv_file {
     /* The individual file pointer is here, in MPI, or in both. */
     MPI_Offset position;
     bool position_here, position_in_mpi;
+};
+
+struct bbv_file {
+    struct bbv_file *next;
+    MPI_File handle;
+    struct bbv_team team;
+    struct bbv_agreed agreed;
+    struct bbv_own own;
 };
 
 /* One call of the program's. `file` is NULL for a handle that the library does not know. */
@@ -114,25 +122,30 @@ void bbv_file_unhush(const struct bbv_file *file, MPI_Errhandler handler);
 /* Only MPI knows whether a type is valid and committed, and an access of nothing asks it. */
 int bbv_check_type(const struct bbv_file *file, enum bbv_direction direction, MPI_Datatype type);
 
-int bbv_error_class(int error);
-int bbv_error_of_code(int code);
+/* The destination's descriptor, made anew if the program has closed it; or an error. */
+int bbv_file_fd(struct bbv_file *file);
+/* Whether a descriptor of the destination is MPI's or the library's. */
+bool bbv_file_owns(const struct bbv_file *file, int fd);
 
 void bbv_file_register(struct bbv_file *file);
 void bbv_file_unregister(struct bbv_file *file);
 /* The open file with the smallest id above `after`; all ranks meet their files in this order. */
 struct bbv_file *bbv_file_after(int64_t after);
 bool bbv_any_file_opened(void);
-bool bbv_any_file_pending(void);
+size_t bbv_open_files(void);
+/* It takes no lock, and errs towards yes. */
+bool bbv_file_may_be_open(struct bbv_identity identity);
 
 /* Notes that something needs the writes in a span, and whether that made a flush. */
 void bbv_file_note_flush(struct bbv_file *file, struct bbv_span span, enum bbv_cause cause,
                          bool flushed);
-void bbv_files_note_posix(struct bbv_identity identity);
+/* The same for the POSIX calls since the last time. Needs the mutex. */
+void bbv_file_note_posix(struct bbv_file *file);
 
 static inline void bbv_shared_pointer_moves(struct bbv_file *file)
 {
-    file->shared_pointer_moved = true;
-    file->shared_position = -1;
+    file->own.shared_pointer_moved = true;
+    file->own.shared_position = -1;
 }
 
 static inline bool bbv_file_leads(const struct bbv_file *file)
@@ -140,15 +153,9 @@ static inline bool bbv_file_leads(const struct bbv_file *file)
     return !file->team.lane;
 }
 
-static inline bool bbv_file_spans_nodes(const struct bbv_file *file)
+static inline bool bbv_file_writes(const struct bbv_file *file)
 {
-    return file->team.nodes > 1;
-}
-
-/* Whether the nodes tell each other what they stage. */
-static inline bool bbv_file_tracks_nodes(const struct bbv_file *file)
-{
-    return bbv_file_spans_nodes(file) && file->settings.consistency == BBV_CONSISTENCY_POSIX;
+    return !(file->agreed.amode & MPI_MODE_RDONLY);
 }
 
 #endif

@@ -29,19 +29,31 @@ void bbv_hints_read(MPI_Info info, struct bbv_settings *settings, bool speaks)
     }
 }
 
-struct bbv_mpi_facts bbv_hints_facts(MPI_File handle, int64_t block_size)
+static int64_t number(MPI_Info info, const char *key)
 {
-    struct bbv_mpi_facts facts = {.stripe = block_size};
+    char value[VALUE_BYTES];
+    int64_t found = look_up(info, key, value) ? strtoll(value, NULL, 10) : 0;
+    return found > 0 && found <= INT_MAX ? found : 0;
+}
+
+struct bbv_mpi_facts bbv_hints_facts(MPI_File handle, MPI_Info given)
+{
     MPI_Info info;
     char value[VALUE_BYTES];
     if (bbv_pmpi.File_get_info(handle, &info))
-        return facts;
-    int64_t stripe = look_up(info, "striping_unit", value) || look_up(info, "stripe_size", value)
-                         ? strtoll(value, NULL, 10)
-                         : 0;
-    facts.stripe = stripe > 0 && stripe <= INT_MAX ? stripe : block_size;
-    facts.gathers = look_up(info, "romio_ds_write", value) && strcmp(value, "disable") != 0;
-    PMPI_Info_free(&info);
+        info = MPI_INFO_NULL;
+    /* An MPI that takes all ranks for one host reports one aggregator, which nobody asked for. */
+    int64_t writers = number(given, "cb_nodes");
+    struct bbv_mpi_facts facts = {
+        .stripe = bbv_max(number(info, "striping_unit"), number(info, "stripe_size")),
+        .targets = bbv_max(number(info, "striping_factor"), number(info, "stripe_width")),
+        .writers = writers || number(info, "cb_nodes") < 2 ? writers : number(info, "cb_nodes"),
+        .gathers = look_up(info, "romio_ds_write", value) && strcmp(value, "disable") != 0,
+        .locks_on_nfs = look_up(info, "romio_filesystem_type", value) && !strncmp(value, "NFS", 3),
+        .locks_others_out = number(info, "cray_cb_write_lock_mode") == 1 ||
+                            number(given, "cray_cb_write_lock_mode") == 1};
+    if (info != MPI_INFO_NULL)
+        PMPI_Info_free(&info);
     return facts;
 }
 
@@ -67,7 +79,7 @@ int bbv_get_info(MPI_File handle, MPI_Info *info)
         const struct bbv_setting *setting = &bbv_setting_table[i];
         if (setting->hint)
             PMPI_Info_set(*info, setting->hint,
-                          bbv_setting_text(setting, &visit.file->settings).text);
+                          bbv_setting_text(setting, &visit.file->own.settings).text);
     }
     return bbv_leave(&visit, code);
 }

@@ -1,11 +1,15 @@
 /* The beginning and the end of MPI. */
 #include "mpi/close.h"
 #include "mpi/entry.h"
-#include "mpi/flush.h"
-#include "mpi/view.h"
+#include "mpi/lingering.h"
+#include "mpi/position.h"
+#include "mpi/settling.h"
+
+#include <unistd.h>
 
 static _Atomic int users; /* the world model and the sessions */
 static int final_error;
+static bool unguarded; /* the agent dies with the job, and nothing lands after that */
 
 /* Runs inside MPI_Finalize, where collective calls still work. Callbacks run last to first, so
  * libraries such as HDF5 have closed their files by now; and MPI's own barrier is still to come,
@@ -23,6 +27,7 @@ static int finish_world(MPI_Comm comm, int keyval, void *value, void *extra)
     }
     final_error = bbv_first_error(final_error, bbv_await_lingering(true));
     bbv_types_forget();
+    bbv_channels_forget();
     int rank = 0;
     PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
     if (!rank && !bbv_any_file_opened())
@@ -36,11 +41,13 @@ void bbv_started(bool world)
     bbv_inside = true;
     users++;
     int rank = 0;
+    int size = 0;
     int keyval;
     if (world && !PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, finish_world, &keyval, NULL)) {
         PMPI_Comm_set_attr(MPI_COMM_SELF, keyval, NULL);
         PMPI_Comm_free_keyval(&keyval);
         PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
+        PMPI_Comm_size(MPI_COMM_WORLD, &size);
     }
     struct bbv_settings settings = bbv_process_settings(!rank);
     /* A restart may look for its checkpoint through POSIX before it opens anything through MPI. */
@@ -48,9 +55,12 @@ void bbv_started(bool world)
     bool closes_early = settings.mode < BBV_MODE_SAFE;
     /* Where every millisecond of a write shows, the agent is ready before the first. */
     if (!bbv_area_get(settings.dir, closes_early, &area) && closes_early)
-        bbv_agent_tell(&area->agent, BBV_AGENT_GREET, NULL, -1);
+        bbv_agent_tell(&area->agent, BBV_AGENT_GREET);
     if (closes_early)
-        bbv_watch_closed_files();
+        bbv_watch_for(&bbv_process.closed_files);
+    if (size != 1 && settings.mode != BBV_MODE_OFF && settings.consistency == BBV_CONSISTENCY_POSIX)
+        bbv_watch_for(&bbv_process.has_peers);
+    unguarded = settings.scheduled && !settings.guarded;
     bbv_inside = false;
 }
 
@@ -58,9 +68,8 @@ void bbv_started(bool world)
 static int finish_alone(void)
 {
     int error = 0;
-    for (struct bbv_file *file = bbv_file_after(0); file; file = bbv_file_after(file->id))
-        error =
-            bbv_first_error(error, bbv_settle_alone(file, BBV_EVERYTHING, BBV_BY_CLOSE, F_UNLCK));
+    for (struct bbv_file *file = bbv_file_after(0); file; file = bbv_file_after(file->agreed.id))
+        error = bbv_first_error(error, bbv_settle_alone(file, BBV_EVERYTHING, BBV_BY_CLOSE, false));
     return bbv_first_error(error, bbv_await_lingering(true));
 }
 
@@ -87,7 +96,6 @@ int bbv_finalize(void)
     return end_use(code, bbv_first_error(final_error, finish_alone()));
 }
 
-#ifdef BBV_SESSIONS
 int bbv_session_finalize(MPI_Session *session)
 {
     if (ending)
@@ -96,9 +104,25 @@ int bbv_session_finalize(MPI_Session *session)
     int error = finish_alone();
     if (users == 1)
         bbv_types_forget();
+    bbv_channels_forget();
     bbv_inside = false;
     int code = bbv_next.Session_finalize(session);
     ending = false;
     return end_use(code, error);
 }
-#endif
+
+void bbv_land_before_death(void)
+{
+    if (!unguarded)
+        return;
+    bbv_inside = true;
+    bbv_areas_visit_all();
+    bbv_inside = false;
+}
+
+/* For a process that exits without MPI_Finalize. */
+__attribute__((destructor)) static void land_at_exit(void)
+{
+    if (users > 0 && !bbv_inside && bbv_process.id == getpid())
+        bbv_land_before_death();
+}

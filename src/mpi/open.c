@@ -1,237 +1,142 @@
-/* Opening a file: the ranks choose, as one, whether and how to stage it. */
-#include "agent/peers.h"
+/* Opening a file: a new handle takes its place among the ways to it. */
 #include "agent/settle.h"
+#include "mpi/ballot.h"
+#include "mpi/claim.h"
 #include "mpi/close.h"
-#include "mpi/destination.h"
-#include "mpi/entry.h"
-#include "mpi/hints.h"
+#include "mpi/descriptors.h"
+#include "mpi/group.h"
+#include "mpi/settling.h"
 #include "mpi/view.h"
-#include "mpi/write.h"
-#include "recovery/marker.h"
-#include "recovery/recover.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#define LEAST_WINDOW INT64_C(64)
-#define MOST_WINDOW (1024 * BBV_MIB) /* its length must fit an int */
+/* With more open files, asking whether a file is new costs less than searching the descriptors. */
+#define FEW_FILES 16
 
-/* Reduced by maximum. */
-struct ballot {
-    struct bbv_team_bid team;
-    int64_t mode, stage, consistency, negated_window, remote, reports;
-    struct bbv_mpi_facts facts;
-    int64_t unmanaged;  /* the reason */
-    int64_t complainer; /* the number of ranks less the first whose staging directory is unusable */
-    int64_t marked;     /* the destination may have markers */
-    int64_t error;
-};
-
-static bool writes(const struct bbv_file *file)
+static void start_staging(struct bbv_file *file, const struct bbv_opening *opening)
 {
-    return !(file->amode & MPI_MODE_RDONLY);
-}
-
-/* Joins this node's ledger, or says why not. */
-static enum bbv_reason attach(struct bbv_file *file, int found, int *problem, int *error)
-{
-    const struct bbv_settings *settings = &file->settings;
-    enum bbv_reason reason = BBV_STAGED;
-    if (settings->mode == BBV_MODE_OFF)
-        reason = BBV_OFF;
-    else if (found)
-        reason = found == -EMFILE ? BBV_RESOURCES : BBV_NO_POSIX_PATH;
-    else if (!bbv_settings_select(settings, file->name, file->path))
-        reason = BBV_EXCLUDED;
-
-    int failure = bbv_area_get(settings->dir, !reason, &file->area);
-    if (!reason && !failure)
-        failure = bbv_attach(&file->ledger, &file->area->staging, file->identity, file->fd, error);
-    file->managed = !reason && !failure;
-    if (reason || !failure)
-        return reason;
-    if (failure == -EMFILE || failure == -ENOMEM || *error)
-        return BBV_RESOURCES;
-    *problem = failure;
-    return BBV_STAGING_DIRECTORY;
-}
-
-static void complain(const struct bbv_file *file, int problem)
-{
-    static atomic_flag complained = ATOMIC_FLAG_INIT;
-    int world_rank = 0;
-    int initialized = 0;
-    /* With a file per process, every rank would say the same. */
-    if (file->team.size == 1 && !PMPI_Initialized(&initialized) && initialized)
-        PMPI_Comm_rank(MPI_COMM_WORLD, &world_rank);
-    if (!atomic_flag_test_and_set(&complained))
-        bbv_say(world_rank ? BBV_INFO : BBV_WARN,
-                "cannot stage in BBVIEW_DIR=%s: %s; writing natively", file->settings.dir,
-                bbv_ledger_problem(problem));
-}
-
-static struct ballot cast(struct bbv_file *file, MPI_Comm comm, MPI_Info info,
-                          const struct bbv_free_descriptors *before, int *problem)
-{
-    struct bbv_destination destination;
-    int found = bbv_destination_find(&destination, file->name, writes(file), before);
-    file->fd = destination.fd;
-    file->identity = destination.identity;
-    file->path = strdup(destination.path[0] ? destination.path : file->name);
-    int rank = 0;
-    int size = 1;
-    PMPI_Comm_rank(comm, &rank);
-    PMPI_Comm_size(comm, &size);
-    file->settings = bbv_process_settings(!rank);
-    bbv_hints_read(info, &file->settings, !rank);
-
-    int error = file->path ? 0 : -ENOMEM;
-    const struct bbv_settings *settings = &file->settings;
-    /* The last rank asks the file server while the others make the ledger. */
-    bool marked = rank == size - 1 &&
-                  (found || (settings->mode != BBV_MODE_OFF && bbv_marker_possible(file->fd)));
-    struct ballot ballot = {.marked = marked,
-                            .unmanaged =
-                                error ? BBV_RESOURCES : attach(file, found, problem, &error),
-                            .mode = settings->mode,
-                            .stage = settings->stage,
-                            .consistency = settings->consistency,
-                            .negated_window = -settings->buffer_size,
-                            .remote = !destination.local,
-                            .reports = settings->report || settings->level >= BBV_INFO};
-    ballot.error = -error;
-    if (!rank && writes(file))
-        ballot.facts = bbv_hints_facts(file->handle, destination.block_size);
-    uint64_t place = XXH3_64bits_withSeed(settings->dir, strlen(settings->dir), bbv_boot_id());
-    ballot.team = bbv_team_bid(&file->team, comm,
-                               file->managed ? file->ledger.file->nonce : (int64_t)(place >> 2));
-    ballot.complainer = *problem ? size - rank : 0;
-    return ballot;
-}
-
-static void adopt(struct bbv_file *file, const struct ballot *agreed)
-{
-    struct bbv_settings *settings = &file->settings;
-    settings->mode = agreed->mode;
-    settings->stage = agreed->stage;
-    settings->consistency = agreed->consistency;
-    settings->buffer_size = bbv_min(bbv_max(-agreed->negated_window, LEAST_WINDOW), MOST_WINDOW);
-    file->id = agreed->team.fresh_id;
-    file->stripe = agreed->facts.stripe;
-    file->remote = agreed->remote;
-    file->team.wakeful = !file->remote;
-    file->reports = agreed->reports;
-    file->never = (enum bbv_reason)agreed->unmanaged;
-    if (!file->never && file->amode & MPI_MODE_SEQUENTIAL)
-        file->never = BBV_SEQUENTIAL;
-    if (agreed->unmanaged && file->managed) {
-        bbv_detach(&file->ledger, file->fd);
-        file->managed = false;
+    struct bbv_own *own = &file->own;
+    struct bbv_signals *signals = bbv_ledger_signals(own->ledger);
+    if (own->settings.capacity < 0)
+        own->settings.capacity = own->area->staging.default_capacity;
+    bbv_log_start(&own->log, own->ledger, own->settings.capacity, false);
+    bbv_log_start(&own->held_log, own->ledger, own->settings.capacity, true);
+    bbv_policy_start(&own->policy, &file->agreed.terms);
+    if (bbv_file_writes(file)) {
+        signals->max_age = own->settings.max_age;
+        signals->window = own->settings.buffer_size;
+        signals->stripe = file->agreed.terms.stripe;
+        signals->capacity = own->settings.capacity;
+        signals->eager |= file->agreed.eager;
+        /* The first sync must make a new file's name durable, even if nothing has landed. */
+        signals->unflushed |= !opening->rank && file->agreed.amode & MPI_MODE_CREATE;
     }
-    if (settings->mode < BBV_MODE_SAFE)
-        bbv_watch_closed_files();
-    if (!file->managed)
-        return;
-
-    if (settings->capacity < 0)
-        settings->capacity = file->area->staging.default_capacity;
-    bbv_log_start(&file->log, &file->ledger, settings->capacity);
-    bbv_policy_start(&file->policy,
-                     (struct bbv_setup){.always = settings->stage == BBV_STAGE_ALWAYS,
-                                        .waits_at_close = settings->mode == BBV_MODE_SAFE,
-                                        .local = !agreed->remote,
-                                        .gathers = agreed->facts.gathers,
-                                        .stripe = file->stripe});
-    if (writes(file)) {
-        struct bbv_live *live = file->ledger.live;
-        live->max_age = settings->max_age;
-        live->window = settings->buffer_size;
-        live->stripe = file->stripe;
-    }
-    file->hidden_before = file->ledger.live->hidden;
-    file->write_backs_before = file->ledger.live->write_backs;
-    file->in_group = bbv_file_spans_nodes(file);
-    if (file->in_group)
-        file->member = bbv_peers_join(&file->ledger, file->team.id, !bbv_file_tracks_nodes(file));
+    own->hidden_before = signals->hidden;
+    own->write_backs_before = signals->write_backs;
+    own->posix_flushes = signals->posix_flushes;
+    if (!opening->partial && !file->agreed.spans_nodes)
+        bbv_sharing_note_whole(own->ledger);
 }
 
-/* Lands what the new handle could not otherwise see. Returns 1 if anything may have. */
-static int catch_up(struct bbv_file *file)
+/* The ranks are a group only if every node takes them for the same one. Returns whether they have
+ * joined one that another handle of theirs had founded. */
+static bool join_group(struct bbv_file *file, const struct bbv_ballot *all)
 {
-    if (!file->managed)
-        return file->identity.inode ? bbv_areas_settle(file->identity, false) : 0;
-    if (!bbv_file_spans_nodes(file) && !(file->amode & MPI_MODE_APPEND))
-        return 0;
-    int settled = bbv_settle(&file->ledger, file->fd, BBV_EVERYTHING, false, F_UNLCK);
-    if (settled > 0) {
+    struct bbv_agreed *agreed = &file->agreed;
+    struct bbv_group group = {
+        agreed->id,
+        file->team.id,
+        file->team.node,
+        file->team.nodes,
+        bbv_choose_homes(file->team.nodes, agreed->terms.stripe, file->own.settings.buffer_size,
+                         all->facts.stripe ? all->facts.targets : 0, agreed->writers),
+        {0}};
+    memcpy(group.secret, all->secret, sizeof group.secret);
+    int64_t id = bbv_group_join(file->own.ledger, &group);
+    int64_t ids[] = {id, -id};
+    agreed->member = !bbv_team_reduce(&file->team, ids, 2, 2) && ids[0] && ids[0] == -ids[1];
+    agreed->homes_serve = agreed->member && (agreed->terms.always || !agreed->terms.local);
+    file->own.in_group = true;
+    if (id && !agreed->member)
+        bbv_group_turn_rival(file->own.ledger);
+    return agreed->member && id != agreed->id;
+}
+
+/* Lands what the new handle, or a descriptor that is open already, could not otherwise see. */
+static int catch_up(struct bbv_file *file, const struct bbv_opening *opening,
+                    const struct bbv_ballot *all)
+{
+    if (!file->agreed.managed)
+        return bbv_settle_alone(file, BBV_EVERYTHING, BBV_BY_OPEN, false);
+    start_staging(file, opening);
+    bool unordered = file->agreed.spans_nodes && !join_group(file, all);
+    if (bbv_file_writes(file) && (!opening->looked || opening->past.existed))
+        unordered |= bbv_descriptors_find(file, all->size);
+    int settled = unordered ? bbv_settle_unordered(file->own.ledger, bbv_file_fd(file)) : 0;
+    if (settled == BBV_LANDED)
         bbv_file_note_flush(file, BBV_NOTHING, BBV_BY_OPEN, true);
-        bbv_marker_stamp(&file->ledger, file->fd);
-    }
-    return settled;
+    if (settled >= 0 && file->agreed.amode & MPI_MODE_APPEND)
+        settled = bbv_settle_alone(file, BBV_EVERYTHING, BBV_BY_OPEN, false);
+    return settled < 0 ? settled : 0;
 }
 
-/* A closed file that cannot be completed is not to be read. One that is being made anew may. */
-static int await_other_nodes(struct bbv_file *file)
+/* Agrees on an error and, short of that, on a result of 1. */
+static int agree(struct bbv_file *file, MPI_Comm comm, int result)
 {
-    if (file->team.rank || file->fd < 0 || file->settings.mode == BBV_MODE_OFF)
-        return 0;
-    int error = bbv_marker_await(file->managed ? &file->ledger : NULL, file->path, file->fd, true);
-    file->found_incomplete = error;
-    return error == -EBUSY || file->amode & MPI_MODE_CREATE ? 0 : error;
-}
-
-static int agree_on_error(MPI_Comm comm, int error)
-{
-    int64_t worst = error < 0 ? -error : 0;
-    bbv_comm_agree(comm, &worst, 1);
-    return (int)-worst;
+    int64_t worst[] = {bbv_max(-result, 0), result};
+    int error = file->agreed.managed ? bbv_team_reduce(&file->team, worst, 2, 2)
+                                     : bbv_comm_agree(comm, worst, 2);
+    return error ? error : worst[0] ? (int)-worst[0] : (int)worst[1];
 }
 
 /* MPI put the pointers at the end that the file had before it caught up. */
 static void move_to_end(struct bbv_file *file, MPI_Comm comm)
 {
-    MPI_Offset ends[2] = {0, 0};
-    if (!(file->amode & MPI_MODE_SEQUENTIAL))
-        bbv_pmpi.File_get_position(file->handle, &ends[0]);
-    ends[0] = -ends[0];
-    bbv_pmpi.File_get_size(file->handle, &ends[1]);
-    PMPI_Allreduce(MPI_IN_PLACE, ends, 2, MPI_OFFSET, MPI_MAX, comm);
-    if (-ends[0] == ends[1] || file->amode & MPI_MODE_SEQUENTIAL)
+    bool sequential = file->agreed.amode & MPI_MODE_SEQUENTIAL;
+    MPI_Offset position = 0;
+    MPI_Offset size = 0;
+    if (!sequential)
+        bbv_pmpi.File_get_position(file->handle, &position);
+    bbv_pmpi.File_get_size(file->handle, &size);
+    int64_t ends[] = {-position, size};
+    if (bbv_comm_agree(comm, ends, 2) || -ends[0] == ends[1] || sequential)
         return;
     bbv_pmpi.File_seek(file->handle, ends[1], MPI_SEEK_SET);
     bbv_pmpi.File_seek_shared(file->handle, ends[1], MPI_SEEK_SET);
 }
 
-static int set_up(struct bbv_file *file, MPI_Comm comm, MPI_Info info,
-                  const struct bbv_free_descriptors *before)
+static int settle_in(struct bbv_file *file, const struct bbv_opening *opening,
+                     const struct bbv_ballot *all)
 {
-    int problem = 0;
-    struct ballot own = {.error = ENOMEM};
-    if (file && file->name)
-        own = cast(file, comm, info, before, &problem);
-    struct ballot agreed = own;
-    bbv_comm_agree(comm, (int64_t *)&agreed, sizeof agreed / 8);
-    if (agreed.error || !file)
-        return -(int)agreed.error;
-    if (problem && own.complainer == agreed.complainer)
-        complain(file, problem);
-
-    bool needs_team = !agreed.unmanaged || agreed.reports;
-    if (!needs_team || bbv_team_form(&file->team, comm, own.team.node_key, &agreed.team)) {
-        bbv_team_leave(&file->team);
-        agreed.unmanaged = bbv_max(agreed.unmanaged, BBV_RESOURCES);
+    const struct bbv_agreed *agreed = &file->agreed;
+    MPI_Comm comm = opening->comm;
+    if (agreed->mode < BBV_MODE_SAFE)
+        bbv_watch_for(&bbv_process.closed_files);
+    int result = agree(file, comm, catch_up(file, opening, all));
+    if (!result && agreed->claims) {
+        bbv_claim_begin(file,
+                        (struct bbv_past){all->existed, all->empty, agreed->amode & MPI_MODE_CREATE,
+                                          !all->recent, !all->new_here});
+        result = agree(file, comm, 0);
     }
-    adopt(file, &agreed);
-    int error =
-        file->managed && !(file->ballot = bbv_ballot_create(file)) ? -ENOMEM : catch_up(file);
-    error = agree_on_error(comm, error);
-    /* The markers that are left once every node has caught up are other jobs'. */
-    if (!error && agreed.marked)
-        error = agree_on_error(comm, await_other_nodes(file));
-    if (!error && file->amode & MPI_MODE_APPEND)
+    /* The markers that are left once every node has caught up are strangers'. */
+    if (!result && (all->marked || agreed->claims))
+        result = agree(file, comm, opening->rank ? 0 : bbv_claim_finish(file, all->marked));
+    if (result < 0)
+        return result;
+    file->own.must_fence = result;
+    /* An independent write cannot ask the other ranks to get ready for it. */
+    int64_t at_rest = agreed->homes_serve && bbv_file_writes(file) && !agreed->never;
+    if (at_rest) {
+        at_rest = bbv_group_at_rest(file);
+        BBV_AGREE(&file->team, &at_rest);
+    }
+    if (at_rest)
+        bbv_group_activate(file);
+    if (agreed->amode & MPI_MODE_APPEND)
         move_to_end(file, comm);
-    return error;
+    return 0;
 }
 
 static struct bbv_file *create(MPI_File handle, const char *name, int amode)
@@ -240,26 +145,43 @@ static struct bbv_file *create(MPI_File handle, const char *name, int amode)
     if (!file)
         return NULL;
     *file = (struct bbv_file){.handle = handle,
-                              .amode = amode,
-                              .name = strdup(name),
-                              .fd = -1,
                               .team.tag = -1,
-                              .log = {.fd = -1, .slot = -1},
-                              .replay_handle = MPI_FILE_NULL,
-                              .view = bbv_default_view(),
-                              .keeper = MPI_DATATYPE_NULL,
-                              .second_handle = MPI_FILE_NULL,
-                              .viewer = handle,
-                              .named_datatype = MPI_DATATYPE_NULL,
-                              .position_in_mpi = true,
-                              .shared_position = -1,
-                              .shared_pointer_moved = amode & MPI_MODE_APPEND};
+                              .agreed.amode = amode,
+                              .own = {.name = strdup(name),
+                                      .kept.fd = -1,
+                                      .mpi_fd = -1,
+                                      .descriptor = -1,
+                                      .ask_credit = BBV_ASKS_AT_FIRST,
+                                      .view = bbv_default_view(),
+                                      .named_datatype = MPI_DATATYPE_NULL,
+                                      .position_in_mpi = true,
+                                      .shared_position = -1,
+                                      .shared_pointer_moved = amode & MPI_MODE_APPEND}};
     pthread_mutexattr_t attributes;
     pthread_mutexattr_init(&attributes);
     pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_RECURSIVE);
-    pthread_mutex_init(&file->mutex, &attributes);
+    pthread_mutex_init(&file->own.mutex, &attributes);
     pthread_mutexattr_destroy(&attributes);
     return file;
+}
+
+/* Without MPI_Init nothing tells how large the job is. A bad communicator is MPI's to refuse. */
+static void look_ahead(struct bbv_opening *opening, const char *name, int amode)
+{
+    int initialized = 0;
+    int world = 0;
+    if (!PMPI_Initialized(&initialized) && initialized)
+        PMPI_Comm_size(MPI_COMM_WORLD, &world);
+    if (opening->comm && opening->comm != MPI_COMM_NULL) {
+        PMPI_Comm_rank(opening->comm, &opening->rank);
+        PMPI_Comm_size(opening->comm, &opening->size);
+    }
+    opening->partial = world != opening->size;
+    opening->looked = name && (opening->partial || bbv_open_files() > FEW_FILES) &&
+                      bbv_process_settings(false).mode != BBV_MODE_OFF;
+    if (opening->looked)
+        opening->past = bbv_past_of(name, amode);
+    opening->before = bbv_free_descriptors();
 }
 
 int bbv_open(MPI_Comm comm, const char *name, int amode, MPI_Info info, MPI_File *handle)
@@ -268,13 +190,20 @@ int bbv_open(MPI_Comm comm, const char *name, int amode, MPI_Info info, MPI_File
     if (visit.nested)
         return visit.mpi->File_open(comm, name, amode, info, handle);
     int64_t began = bbv_now();
-    struct bbv_free_descriptors before = bbv_free_descriptors();
+    struct bbv_opening opening = {.comm = comm, .info = info};
+    look_ahead(&opening, name, amode);
     int code = visit.mpi->File_open(comm, name, amode, info, handle);
     if (code != MPI_SUCCESS)
         return bbv_leave(&visit, code);
 
     struct bbv_file *file = create(*handle, name, amode);
-    int error = set_up(file, comm, info, &before);
+    struct bbv_ballot all;
+    int error = bbv_hold_ballot(file, &opening, &all);
+    if (!error && file) {
+        bbv_file_register(file);
+        if ((error = settle_in(file, &opening, &all)))
+            bbv_file_unregister(file);
+    }
     if (error || !file) {
         if (file)
             bbv_file_free(file);
@@ -283,9 +212,9 @@ int bbv_open(MPI_Comm comm, const char *name, int amode, MPI_Info info, MPI_File
         visit.mpi->File_close(handle);
         return bbv_leave(&visit, error);
     }
-    bbv_say(BBV_DEBUG, "%s: rank %d of %d, on node %d of %d: %s", file->path, file->team.rank,
-            file->team.size, file->team.node, file->team.nodes, bbv_reasons[file->never].name);
-    bbv_file_register(file);
+    bbv_say(BBV_DEBUG, "%s: rank %d of %d, on node %d of %d: %s", file->own.path, file->team.rank,
+            file->team.size, file->team.node, file->team.nodes,
+            bbv_reasons[file->agreed.never].name);
     visit.file = file;
     visit.began = began;
     return bbv_leave(&visit, MPI_SUCCESS);

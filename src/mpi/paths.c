@@ -1,25 +1,83 @@
 /* Calls that name a file rather than hold it: MPI_File_delete and the process's own POSIX calls. */
-#include "base/system.h"
 #include "mpi/destination.h"
-#include "mpi/entry.h"
 #include "mpi/file.h"
-#include "recovery/marker.h"
+#include "mpi/lingering.h"
+#include "recovery/attributes.h"
+#include "recovery/strangers.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
-static int await_other_nodes(int directory, const char *path)
+/* Setting a marker changes a file's ctime, unless its last change was in the same tick. So a file
+ * that is found unmarked twice, a tick apart, stays so for as long as its ctime does. A place holds
+ * a hash and, below it, when that was first seen. */
+#define PLACES 4096
+#define TIME_BITS UINT64_C(0xfffff)
+#define UNMARKED TIME_BITS
+#define TICK (16 * BBV_MILLISECOND)
+
+static _Atomic uint64_t sightings[PLACES];
+
+static uint64_t hash_of(const struct bbv_sighting *seen)
 {
-    char anchored[PATH_MAX];
-    if (directory != AT_FDCWD && path[0] != '/') {
-        if (snprintf(anchored, sizeof anchored, "/proc/self/fd/%d/%s", directory, path) >= PATH_MAX)
-            return 0;
-        path = anchored;
-    }
-    return bbv_marker_await(NULL, path, -1, false);
+    return XXH3_64bits((const uint64_t[]){seen->device, seen->inode, (uint64_t)seen->changed_at},
+                       3 * sizeof(uint64_t));
 }
 
-static int settle_path(int directory, const char *path, enum bbv_intent intent, bool everywhere)
+static void note_unmarked(const struct bbv_sighting *seen, int64_t looked_at)
+{
+    uint64_t hash = hash_of(seen);
+    uint64_t known = sightings[hash % PLACES];
+    uint64_t now = (uint64_t)(looked_at / TICK) % UNMARKED;
+    uint64_t ticks = 2 + (seen->changed_at % BBV_SECOND ? 0 : BBV_SECOND / TICK);
+    if ((known | TIME_BITS) != (hash | TIME_BITS))
+        sightings[hash % PLACES] = (hash & ~TIME_BITS) | now;
+    else if (now > (known & TIME_BITS) + ticks && bbv_attributes_on_file(seen->device))
+        sightings[hash % PLACES] = hash | UNMARKED;
+}
+
+/* Whether a file may have data staged. This is all that the calls on other files pay for. */
+static bool concerns_us(const struct bbv_sighting *seen)
+{
+    if (!S_ISREG(seen->mode))
+        return false;
+    if (bbv_file_may_be_open((struct bbv_identity){seen->device, seen->inode}))
+        return true;
+    bool recent = seen->changed_at >= bbv_process.started_at - BBV_CLOCK_ERROR;
+    if (!(bbv_process.closed_files ? recent || seen->owner == bbv_process.user
+                                   : recent && bbv_process.has_peers) ||
+        seen->device == bbv_process.pseudo_devices[0] ||
+        seen->device == bbv_process.pseudo_devices[1])
+        return false;
+    uint64_t hash = hash_of(seen);
+    return atomic_load_explicit(&sightings[hash % PLACES], memory_order_relaxed) !=
+           (hash | UNMARKED);
+}
+
+/* Takes a descriptor that was opened with O_PATH. Returns 1 if the file may have changed. */
+static int settle(int fd, const struct bbv_sighting *seen, enum bbv_purpose purpose)
+{
+    if (fd < 0)
+        return 0;
+    int64_t began = bbv_now();
+    int64_t own = 0;
+    int result = bbv_areas_visit(fd, purpose, &own);
+    /* Whoever holds the file on this node has dealt with the other nodes. */
+    int marked = result < 0 || own ? 0 : bbv_strangers_present(fd, 0, 0);
+    char path[PATH_MAX] = "";
+    if (marked > 0 && !bbv_path_of(fd, path))
+        marked = bbv_first_error(bbv_strangers_await(fd, path, 0, false), 1);
+    if (!result && !own && !marked)
+        note_unmarked(seen, began);
+    close(fd);
+    /* Whoever may not read a file's markers cannot be its job. */
+    return result < 0                                                     ? result
+           : marked < 0 && marked != -EACCES && purpose != BBV_TO_DESTROY ? marked
+                                                                          : result || marked;
+}
+
+static int settle_path(int directory, const char *path, enum bbv_intent intent, bool always)
 {
     struct stat status;
     if (!path || !*path ||
@@ -28,41 +86,66 @@ static int settle_path(int directory, const char *path, enum bbv_intent intent, 
     /* Recovery finds files by their paths, so none stays pending under a directory that moves. */
     if (S_ISDIR(status.st_mode) && intent == BBV_MOVES)
         return bbv_await_lingering(false);
-    if (!S_ISREG(status.st_mode))
+    struct bbv_sighting seen = {status.st_dev, status.st_ino, status.st_mode, status.st_uid,
+                                bbv_nanoseconds(status.st_ctim)};
+    if (always ? !S_ISREG(seen.mode) : !concerns_us(&seen))
         return 0;
-    struct bbv_identity identity = {status.st_dev, status.st_ino};
     bool doomed = intent == BBV_DESTROYS || (intent == BBV_UNLINKS && status.st_nlink == 1);
-    int settled = bbv_areas_settle(identity, doomed);
-    if (settled > 0)
-        bbv_files_note_posix(identity);
-    if (settled < 0 || !everywhere)
-        return settled < 0 ? settled : 0;
-    int error = await_other_nodes(directory, path);
-    return doomed ? 0 : error;
+    return (int)bbv_min(settle(openat(directory, path, O_PATH | O_CLOEXEC), &seen,
+                               doomed ? BBV_TO_DESTROY : BBV_TO_CHANGE),
+                        0);
+}
+
+/* The library's own calls, and those of a handler that has interrupted it, are not looked at. */
+static bool step_in(int *saved)
+{
+    *saved = errno;
+    return !bbv_inside && (bbv_inside = true);
+}
+
+static int step_out(int saved, int result)
+{
+    errno = result >= 0 ? saved : result == -ENOSPC || result == -EDQUOT ? -result : EIO;
+    bbv_inside = false;
+    return result < 0 ? -1 : result;
 }
 
 bool bbv_settle_path(int directory, const char *path, enum bbv_intent intent)
 {
-    if (bbv_inside)
+    int saved;
+    return !step_in(&saved) || !step_out(saved, settle_path(directory, path, intent, false));
+}
+
+bool bbv_settle_descriptor(int fd)
+{
+    int saved;
+    if (!step_in(&saved))
         return true;
-    bbv_inside = true;
-    int saved = errno;
-    bool closed_files = bbv_watches_closed_files();
-    int error = closed_files || bbv_any_file_pending()
-                    ? settle_path(directory, path, intent, closed_files)
-                    : 0;
-    errno = !error ? saved : error == -ENOSPC || error == -EDQUOT ? -error : EIO;
-    bbv_inside = false;
-    return !error;
+    struct bbv_glance glance = {0};
+    bbv_glance_at(fd, &glance);
+    struct bbv_sighting seen = {glance.identity.device, glance.identity.inode, glance.mode,
+                                glance.owner, glance.changed_at};
+    return step_out(saved, concerns_us(&seen) ? settle(bbv_reopen(fd, O_PATH), &seen, BBV_TO_OPEN)
+                                              : 0) >= 0;
+}
+
+int bbv_settle_sighting(int directory, const char *path, const struct bbv_sighting *seen)
+{
+    int saved;
+    if (bbv_inside || !concerns_us(seen) || !step_in(&saved))
+        return 0;
+    int fd =
+        path && *path ? openat(directory, path, O_PATH | O_CLOEXEC) : bbv_reopen(directory, O_PATH);
+    /* The agent may have landed the rest since the call was made. */
+    return step_out(saved, bbv_first_error(settle(fd, seen, BBV_TO_LOOK), 1));
 }
 
 /* Another process of this node may have closed the file, so its staging area is looked at too. */
 static int settle_for_mpi(const char *path, enum bbv_intent intent)
 {
     struct bbv_area *area;
-    struct bbv_settings settings = bbv_process_settings(false);
-    bbv_area_get(settings.dir, false, &area);
-    return settle_path(AT_FDCWD, path, intent, intent != BBV_UNLINKS || bbv_watches_closed_files());
+    bbv_area_get(bbv_process_settings(false).dir, false, &area);
+    return settle_path(AT_FDCWD, path, intent, true);
 }
 
 int bbv_delete(const char *name, MPI_Info info)
@@ -81,16 +164,4 @@ int bbv_wait(const char *path)
 {
     struct bbv_visit visit = bbv_enter(MPI_FILE_NULL);
     return bbv_leave(&visit, path ? settle_for_mpi(path, BBV_USES) : bbv_await_lingering(false));
-}
-
-bool bbv_settle_descriptor(int fd)
-{
-    char link[BBV_LINK_BYTES];
-    bbv_link_of(fd, link);
-    return bbv_settle_path(AT_FDCWD, link, BBV_USES);
-}
-
-int bbv_settle_sighting(int directory, const char *path, const struct bbv_sighting *seen)
-{
-    return !S_ISREG(seen->mode) ? 0 : bbv_settle_path(directory, path, BBV_USES) ? 1 : -1;
 }

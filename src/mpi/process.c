@@ -1,31 +1,19 @@
 #include "mpi/process.h"
 
-#include "agent/settle.h"
-#include "recovery/recover.h"
-#include "store/log.h"
+#include "agent/connection.h"
+#include "recovery/lease.h"
 
-#include <dlfcn.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-struct lingering {
-    struct lingering *next;
-    struct bbv_area *area;
-    bool awaited_at_end;
-    char name[BBV_NAME_BYTES];
-};
-
 _Atomic int bbv_watching;
+struct bbv_process bbv_process;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_rwlock_t areas_in_use = PTHREAD_RWLOCK_INITIALIZER;
 static _Atomic(struct bbv_area *) areas;
-static struct lingering *lingering;
-static atomic_bool closed_files;
-static char agent_program[PATH_MAX];
 
 /* A forked child is an outsider, and may have been handed our locks in any state. */
 static void stop_watching(void)
@@ -33,23 +21,25 @@ static void stop_watching(void)
     bbv_watching = 0;
 }
 
-/* The command lies at a fixed place from the back end, so an installed tree can be moved. */
 static void start_once(void)
 {
+    static const char *const PSEUDO[] = {"/proc/self", "/sys/kernel"};
     pthread_atfork(NULL, NULL, stop_watching);
-    Dl_info self;
-    char library[PATH_MAX];
-    if (!dladdr((void *)&bbv_watching, &self) || !realpath(self.dli_fname, library))
-        return;
-    *strrchr(library, '/') = '\0';
-    if (snprintf(agent_program, PATH_MAX, "%s/../" BBV_BIN_FROM_LIB "/bbview", library) >= PATH_MAX)
-        agent_program[0] = '\0';
+    /* Files get their times from a clock that lags by up to a tick. */
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    bbv_process.started_at = bbv_nanoseconds(now);
+    bbv_process.id = getpid();
+    bbv_process.user = geteuid();
+    struct stat status;
+    for (size_t i = 0; i < BBV_COUNT(PSEUDO); i++)
+        bbv_process.pseudo_devices[i] = stat(PSEUDO[i], &status) ? 0 : status.st_dev;
 }
 
 struct bbv_settings bbv_process_settings(bool speaks)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    static _Atomic uint64_t seen;
+    static _Atomic uint64_t seen = 1;
     pthread_once(&once, start_once);
     uint64_t digest = 0;
     for (char **entry = environ; entry && *entry; entry++)
@@ -61,35 +51,31 @@ struct bbv_settings bbv_process_settings(bool speaks)
     return settings;
 }
 
-void bbv_watch_closed_files(void)
+void bbv_watch_for(_Atomic bool *flag)
 {
-    if (!atomic_exchange(&closed_files, true))
+    if (!atomic_exchange(flag, true))
         bbv_watching++;
 }
 
-bool bbv_watches_closed_files(void)
-{
-    return closed_files;
-}
-
 struct leftovers {
-    const struct bbv_staging *staging;
+    struct bbv_staging *staging;
     bool unheld, unattended;
 };
 
 static int inspect(void *context, const char *name)
 {
     struct leftovers *found = context;
-    struct bbv_ledger ledger;
+    struct bbv_ledger *ledger;
     if (found->unattended || bbv_ledger_open(&ledger, found->staging, name, NULL))
         return 0;
     /* One that has never been joined is being made by another rank just now. */
-    if ((ledger.file->path[0] || ledger.live->holders) && ledger.file->error != -BBV_DOUBT &&
-        !ledger.file->superseded && !bbv_ledger_has_other(&ledger, BBV_HOLDER)) {
+    struct bbv_facts facts = bbv_ledger_facts(ledger);
+    if ((facts.path[0] || facts.holders) && facts.error != BBV_DOUBT && !facts.superseded &&
+        !bbv_ledger_has_other(ledger, BBV_HOLDER)) {
         found->unheld = true;
-        found->unattended = !bbv_ledger_has_other(&ledger, BBV_AGENT);
+        found->unattended = !bbv_ledger_has_other(ledger, BBV_AGENT);
     }
-    bbv_ledger_close(&ledger);
+    bbv_ledger_close(ledger);
     return 0;
 }
 
@@ -103,12 +89,12 @@ static int add_area(const char *dir, bool create, struct bbv_area **added)
         return error;
     }
     memcpy(area->dir, dir, length);
-    bbv_agent_link_start(&area->agent, &area->staging, agent_program);
+    bbv_client_start(&area->agent, &area->staging);
     struct leftovers found = {.staging = &area->staging};
     if (bbv_staging_each(&area->staging, BBV_LEDGER_SUFFIX, inspect, &found) || found.unheld)
-        bbv_watch_closed_files();
+        bbv_watch_for(&bbv_process.closed_files);
     if (found.unattended)
-        bbv_agent_tell(&area->agent, BBV_AGENT_SWEEP, NULL, -1);
+        bbv_agent_tell(&area->agent, BBV_AGENT_SWEEP);
     area->next = areas;
     areas = area;
     *added = area;
@@ -118,97 +104,49 @@ static int add_area(const char *dir, bool create, struct bbv_area **added)
 int bbv_area_get(const char *dir, bool create, struct bbv_area **area)
 {
     pthread_mutex_lock(&mutex);
-    struct stat status;
     *area = areas;
-    while (*area && (strcmp((*area)->dir, dir) != 0 ||
-                     (!fstat((*area)->staging.fd, &status) && !status.st_nlink)))
+    while (*area && (strcmp((*area)->dir, dir) != 0 || bbv_staging_removed(&(*area)->staging)))
         *area = (*area)->next;
     int error = *area ? 0 : add_area(dir, create, area);
     pthread_mutex_unlock(&mutex);
     return error;
 }
 
-int bbv_areas_settle(struct bbv_identity identity, bool doomed)
+int bbv_areas_visit(int fd, enum bbv_purpose purpose, int64_t *own)
 {
-    char name[BBV_NAME_BYTES];
     int result = 0;
     /* Any thread may be here, in a POSIX call, while MPI ends. */
     pthread_rwlock_rdlock(&areas_in_use);
     for (struct bbv_area *area = areas; area && result >= 0; area = area->next) {
-        bbv_ledger_name(identity, name);
-        int settled = bbv_settle_file(&area->staging, name, doomed);
+        int settled = bbv_visit_ledger(&area->staging, fd, purpose, own);
         result = settled ? settled : result;
     }
     pthread_rwlock_unlock(&areas_in_use);
     return result;
 }
 
-int bbv_linger(struct bbv_area *area, const struct bbv_ledger *ledger, bool awaited_at_end)
+void bbv_areas_visit_all(void)
 {
-    struct lingering *entry = malloc(sizeof *entry);
-    if (!entry)
-        return -ENOMEM;
-    bbv_watch_closed_files();
-    pthread_mutex_lock(&mutex);
-    /* Files land roughly in order, so dropping a few of the oldest keeps the list short. */
-    for (int i = 0; i < 2 && lingering; i++)
-        if (faccessat(lingering->area->staging.fd, lingering->name, F_OK, 0) && errno == ENOENT) {
-            struct lingering *landed = lingering;
-            lingering = landed->next;
-            free(landed);
-        }
-    *entry = (struct lingering){.area = area, .awaited_at_end = awaited_at_end};
-    memcpy(entry->name, ledger->name, sizeof entry->name);
-    struct lingering **last = &lingering;
-    while (*last)
-        last = &(*last)->next;
-    *last = entry;
-    pthread_mutex_unlock(&mutex);
-    return 0;
-}
-
-static int await_one(const struct lingering *entry)
-{
-    struct bbv_ledger ledger;
-    int error = bbv_ledger_open(&ledger, &entry->area->staging, entry->name, NULL);
-    if (error)
-        return error == -ENOENT ? 0 : error;
-    if ((error = bbv_recover(&ledger, (struct bbv_recovery){.leave_to_agent = true})))
-        bbv_warn_kept(&ledger, error);
-    bbv_ledger_close(&ledger);
-    return error;
-}
-
-int bbv_await_lingering(bool at_end)
-{
-    /* The list stays as it is until the end, because another thread may be waiting for it too. */
-    int error = 0;
-    pthread_mutex_lock(&mutex);
-    for (const struct lingering *entry = lingering; entry; entry = entry->next)
-        if (!at_end || entry->awaited_at_end)
-            error = bbv_first_error(error, await_one(entry));
-    while (at_end && lingering) {
-        struct lingering *entry = lingering;
-        lingering = entry->next;
-        free(entry);
-    }
-    pthread_mutex_unlock(&mutex);
-    return error;
+    pthread_rwlock_rdlock(&areas_in_use);
+    for (struct bbv_area *area = areas; area; area = area->next)
+        bbv_visit_all(&area->staging, true);
+    pthread_rwlock_unlock(&areas_in_use);
 }
 
 void bbv_process_end(void)
 {
-    if (atomic_exchange(&closed_files, false))
-        bbv_watching--;
+    bbv_watching -= atomic_exchange(&bbv_process.closed_files, false) +
+                    atomic_exchange(&bbv_process.has_peers, false);
     pthread_rwlock_wrlock(&areas_in_use);
     struct bbv_area *area = atomic_exchange(&areas, NULL);
     pthread_rwlock_unlock(&areas_in_use);
     while (area) {
         struct bbv_area *next = area->next;
-        bbv_agent_link_close(&area->agent);
+        bbv_client_close(&area->agent);
         bbv_staging_close(&area->staging);
         free(area);
         area = next;
     }
+    bbv_connections_forget();
     bbv_log_forget_buffer();
 }

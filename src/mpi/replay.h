@@ -1,4 +1,4 @@
-/* Replay: the flush at a collective point, with all ranks merging and writing. */
+/* Replay: the landing at a collective call, with all ranks merging and writing. */
 #ifndef BBV_REPLAY_H
 #define BBV_REPLAY_H
 
@@ -8,14 +8,11 @@ enum bbv_replay {
     BBV_REPLAY_PLAIN,
     BBV_REPLAY_SYNC,  /* durably */
     BBV_REPLAY_CLOSE, /* the program's handle is free to be used, view and all */
-    /* Lands nothing, but moves data between the nodes' logs until each holds long extents. */
-    BBV_REPLAY_INTO_LOGS,
+    BBV_REPLAY_STOP,  /* the group stages no more, so that no agent needs to be asked anything */
 };
 
-/* Collective. Returns the same on every rank; after a failure all of the data is still staged. */
+/* Collective. Returns the same on every rank of a managed file; after a failure the data is still
+ * staged. The ranks of any other file settle it each for itself. */
 int bbv_replay(struct bbv_file *file, enum bbv_cause cause, enum bbv_replay kind);
-
-/* Closes the private handle that replay may have opened. Collective. */
-void bbv_replay_close(struct bbv_file *file);
 
 #endif

@@ -12,41 +12,40 @@
 #define LEAST_LONG_RUN (512 * BBV_KIB)
 #define MOST_LONG_RUN (4 * BBV_MIB)
 
-/* Against a page cache staging wins outright on small calls and on the shortest runs. On other
- * strided writes an MPI that gathers may be as fast, so some of them pass through and are timed. */
+/* Against a page cache staging wins on small calls and on the shortest runs. On other strided
+ * writes an MPI that gathers is as fast, and writes that lie far apart have nothing to merge. */
 #define SHORT_LOCAL_RUN INT64_C(64)
 #define LONG_LOCAL_RUN INT64_C(1536)
-#define TRIAL (5 * BBV_MILLISECOND)
-#define SLOW_NANOSECONDS_PER_BYTE 7
+#define FAR BBV_MIB
+#define FAR_WRITES_BORNE 2
 
 #define USUAL_NANOSECONDS_PER_BYTE 2
 #define SHORTEST_PAUSE (10 * BBV_MILLISECOND)
 
 static _Atomic int64_t last_pause, last_thin_spans;
 
-void bbv_policy_start(struct bbv_policy *policy, struct bbv_setup setup)
+void bbv_policy_start(struct bbv_policy *policy, const struct bbv_terms *terms)
 {
-    *policy = (struct bbv_policy){.setup = setup,
+    *policy = (struct bbv_policy){.terms = terms,
                                   .pause = last_pause,
-                                  .thin_spans = setup.waits_at_close ? last_thin_spans : 0};
+                                  .thin_spans = terms->waits_at_close ? last_thin_spans : 0};
 }
 
 /* From here on the destination takes a run at full speed. */
 static int64_t long_run(const struct bbv_policy *policy)
 {
-    return bbv_min(bbv_max(policy->setup.stripe * 3 / 4, LEAST_LONG_RUN), MOST_LONG_RUN);
+    return bbv_min(bbv_max(policy->terms->stripe * 3 / 4, LEAST_LONG_RUN), MOST_LONG_RUN);
 }
 
-/* The requests that MPI would make of a write, counted so that they compare with a flush. */
-static int64_t requests_of(const struct bbv_policy *policy, int64_t bytes, int64_t runs)
+int64_t bbv_requests_of(const struct bbv_terms *terms, int64_t bytes, int64_t runs)
 {
-    int64_t gathered = 1 + bytes / (policy->setup.local ? BBV_KIB : REQUEST_WORTH);
-    return policy->setup.gathers ? bbv_min(runs, gathered) : runs;
+    int64_t gathered = 1 + bytes / (terms->local ? BBV_KIB : REQUEST_WORTH);
+    return terms->gathers ? bbv_min(runs, gathered) : runs;
 }
 
 static int64_t enough_requests(const struct bbv_policy *policy)
 {
-    return policy->setup.local ? ENOUGH_LOCAL_REQUESTS : ENOUGH_REQUESTS;
+    return policy->terms->local ? ENOUGH_LOCAL_REQUESTS : ENOUGH_REQUESTS;
 }
 
 static void note_pause(struct bbv_policy *policy, int64_t now)
@@ -64,44 +63,57 @@ static bool pause_hides(const struct bbv_policy *policy)
     double per_byte = policy->passed_bytes
                           ? (double)policy->passed_time / (double)policy->passed_bytes
                           : USUAL_NANOSECONDS_PER_BYTE;
-    return !policy->setup.local && policy->pause &&
+    return !policy->terms->local && policy->pause &&
            (double)policy->pause >= per_byte * (double)policy->burst_bytes;
 }
 
 enum bbv_reason bbv_policy_judge(struct bbv_policy *policy, struct bbv_span span, int64_t bytes,
                                  int64_t runs, int64_t now)
 {
-    if (policy->setup.always)
+    if (policy->terms->always)
         return BBV_STAGED;
     int64_t run = bytes / runs;
     /* No history changes this, and left out of it such writes cost later reads nothing. */
-    if (policy->setup.local && run >= LONG_LOCAL_RUN)
+    if (policy->terms->local && run >= LONG_LOCAL_RUN)
         return BBV_LONG_RUNS;
+    bool far = runs == 1 && (span.lo - policy->last_end > FAR || policy->last_end - span.lo > FAR);
+    policy->far_writes = far ? policy->far_writes + 1 : 0;
+    policy->last_end = span.hi;
+    if (policy->terms->local && policy->far_writes >= FAR_WRITES_BORNE)
+        return BBV_GAPS;
     note_pause(policy, now);
     policy->burst_bytes += bytes;
     policy->written = bbv_span_hull(policy->written, span);
-    policy->requests += requests_of(policy, bytes, runs);
+    policy->requests += bbv_requests_of(policy->terms, bytes, runs);
 
     if (pause_hides(policy))
         return BBV_STAGED;
-    if (policy->setup.waits_at_close && run >= long_run(policy))
+    if (policy->terms->waits_at_close && run >= long_run(policy))
         return BBV_LONG_RUNS;
-    if (policy->setup.local && policy->setup.waits_at_close && policy->setup.gathers && runs > 1 &&
-        run >= SHORT_LOCAL_RUN && !policy->slow)
+    if (policy->terms->local && policy->terms->waits_at_close && policy->terms->gathers &&
+        runs > 1 && run >= SHORT_LOCAL_RUN)
         return BBV_FAST_DESTINATION;
     if (policy->thin_spans >= THIN_SPANS_BORNE && policy->requests < enough_requests(policy))
         return BBV_FREQUENT_FLUSHES;
     return BBV_STAGED;
 }
 
-bool bbv_policy_fears_gaps(const struct bbv_policy *policy, int64_t bytes, int64_t runs,
-                           int64_t reach, int64_t writers)
+bool bbv_fears_gaps(const struct bbv_terms *terms, int64_t bytes, int64_t runs, int64_t reach,
+                    int64_t writers)
 {
-    if (policy->setup.always || bytes >= reach)
+    if (terms->always || bytes >= reach)
         return false;
     double extents = (double)runs * (1 - (double)bytes / (double)reach);
-    int64_t requests = writers + reach / (policy->setup.local ? LONG_LOCAL_RUN : REQUEST_WORTH);
+    int64_t requests = writers + reach / (terms->local ? LONG_LOCAL_RUN : REQUEST_WORTH);
     return extents > (double)requests;
+}
+
+bool bbv_lands_in_time(int64_t bytes, int64_t landed_bytes, int64_t landing_time)
+{
+    /* Until much has landed, the first few requests say little of the rate. */
+    double per_byte =
+        (double)(landing_time + BBV_SECOND / 10) / (double)(landed_bytes + 16 * BBV_MIB);
+    return (double)bytes * per_byte < (double)BBV_SECOND / 2;
 }
 
 void bbv_policy_wrote(struct bbv_policy *policy, int64_t passed_bytes, int64_t began, int64_t now)
@@ -111,11 +123,6 @@ void bbv_policy_wrote(struct bbv_policy *policy, int64_t passed_bytes, int64_t b
         return;
     policy->passed_bytes += passed_bytes;
     policy->passed_time += now - began;
-    policy->slow = policy->passed_time > TRIAL &&
-                   policy->passed_time > SLOW_NANOSECONDS_PER_BYTE * policy->passed_bytes;
-    /* No page cache is this slow with long runs. */
-    if (policy->slow && passed_bytes >= REQUEST_WORTH && policy->passed_time > 40 * TRIAL)
-        policy->setup.local = false;
 }
 
 void bbv_policy_flush(struct bbv_policy *policy, struct bbv_span span)
@@ -132,10 +139,10 @@ void bbv_policy_flush(struct bbv_policy *policy, struct bbv_span span)
 
 void bbv_policy_close(struct bbv_policy *policy, int64_t now)
 {
-    if (policy->setup.always || (bbv_span_empty(policy->written) && !policy->thin_spans))
+    if (policy->terms->always || (bbv_span_empty(policy->written) && !policy->thin_spans))
         return;
     note_pause(policy, now);
-    if (policy->setup.waits_at_close)
+    if (policy->terms->waits_at_close)
         bbv_policy_flush(policy, BBV_EVERYTHING);
     last_pause = policy->pause;
     last_thin_spans = policy->thin_spans;

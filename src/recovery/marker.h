@@ -1,49 +1,48 @@
-/* The marker: an extended attribute on the destination for each node that holds data for it.
- *
- * It tells other nodes that the file is incomplete, and lets recovery tell the job's own changes to
- * the file from anyone else's. For that, the job takes a short lease before it changes the file
- * and stamps the file's time and size afterwards: a later modification time is not its doing.
- * On a file system without extended attributes the ledger's own stamp has to do. */
+/* A marker: a value on the destination that says that a node, or a group of nodes, may have data
+ * staged for it, and which changes to the file are theirs. docs/log-format.md has its form.
+ * lease.h writes a ledger's own marker, and strangers.h acts on those of others. */
 #ifndef BBV_MARKER_H
 #define BBV_MARKER_H
 
-#include "store/ledger.h"
+#include "store/sharing.h"
 
-/* Marks the file as having pending data, if it is not marked so. */
-int bbv_marker_open(struct bbv_ledger *ledger, int fd);
-/* Changes the mark of a file that has pending data; setting it again shows a sign of life. */
-void bbv_marker_set(struct bbv_ledger *ledger, int fd, enum bbv_mark mark);
-/* Stamps the file as it is now, and marks it idle if nothing is pending. */
-void bbv_marker_stamp(struct bbv_ledger *ledger, int fd);
-/* Takes the marker off a file for which no node is known to have anything pending. */
-void bbv_marker_remove(struct bbv_ledger *ledger, int fd);
-/* Takes the marker off, unless another node of the group still needs its stamp. */
-void bbv_marker_retire(struct bbv_ledger *ledger, int fd);
+struct bbv_marker {
+    int64_t id; /* a node's nonce, or the group */
+    int64_t mark, inode, group, until, written_at, error;
+    char host[HOST_NAME_MAX + 1];
+    /* A marker of format 1 has none of the rest. */
+    bool exact;
+    int64_t since, size;
+    int64_t nodes;
+    int64_t lessee; /* the node whose lease `until` is; -1 for none, -2 for several */
+    int64_t yields; /* its ranks are only part of their job, and land when another asks */
+    uint8_t
+        done[BBV_MAX_NODES / 8]; /* a bit for each node that has landed its part after the close */
+};
 
-/* Whether some node may have staged data, whose recovery would ask who changed the file. */
-static inline bool bbv_changes_matter(const struct bbv_ledger_file *file)
-{
-    return file->mark >= BBV_MARK_OPEN || file->live.elsewhere.count || file->live.loose;
-}
+#define BBV_NO_LESSEE (-1)
+#define BBV_MANY_LESSEES (-2)
 
-/* Bracket every change to the destination. A long change renews its lease as it goes. */
-void bbv_change_begin(struct bbv_ledger *ledger, int fd, int64_t bytes);
-void bbv_change_renew(struct bbv_ledger *ledger, int fd, int64_t bytes);
-void bbv_change_end(struct bbv_ledger *ledger);
+/* -ENODATA if there is none. */
+int bbv_marker_read(int fd, int64_t id, struct bbv_marker *marker);
+/* See bbv_attribute_set(). */
+int bbv_marker_write(int fd, const struct bbv_marker *marker, bool exists, int64_t *written_at);
+int bbv_marker_remove(int fd, int64_t id);
 
-/* Why the staged data of a dead job may not be put on this file; NULL if it may. */
-const char *bbv_marker_doubt(const struct bbv_ledger *ledger, int fd);
-
-/* False if the file is known to have no marker. */
-bool bbv_marker_possible(int fd);
-
-/* Waits for the nodes that are landing a closed file, given by `fd` or, if that is -1, by path.
- * Markers of `ledger`, which may be NULL, and of its group are passed over. Warns, and returns an
- * error, if the file stays incomplete; with `unclosed`, -EBUSY says that a job has not closed it.
+/* Visits the file's markers. A copy of a file may carry those of the original, which are skipped.
  */
-int bbv_marker_await(const struct bbv_ledger *ledger, const char *path, int fd, bool unclosed);
+int bbv_marker_each(int fd, int (*visit)(void *context, const struct bbv_marker *marker),
+                    void *context);
 
-/* Removes every marker, for a file whose missing data nobody wants any more. */
-int bbv_marker_clear(int fd);
+/* Whether the file has been changed by others since, so that the marker's data will never land. */
+bool bbv_marker_void(int fd, const struct bbv_marker *marker);
+
+/* A stranger's request that whoever yields should land and stop staging. */
+int bbv_marker_ask(int fd, bool asks);
+/* 1, 0 or an error. */
+int bbv_marker_asked(int fd);
+
+/* The name of the marker that a ledger writes. */
+int64_t bbv_marker_id(struct bbv_ledger *ledger);
 
 #endif

@@ -48,7 +48,7 @@ static int take_option(int value, const char *text, int remote)
         slurm_error("--bbview takes %s, not \"%s\"", setting->expected, text);
         return -1;
     }
-    mode = given ? bbv_keep(bbv_mode_text(settings.mode).text) : NULL;
+    mode = given ? bbv_intern(bbv_mode_text(settings.mode).text) : NULL;
     preloads = settings.mode != BBV_MODE_OFF;
     return 0;
 }

@@ -1,5 +1,6 @@
 /* A node's ledger for one destination: it orders the records of the node's logs and knows what is
- * pending here. peers.h adds what is pending on other nodes. */
+ * pending. This header is its life and its locks; pending.h, sharing.h and stamp.h are the rest.
+ * Any thread may call them, and none allocates from the heap. */
 #ifndef BBV_LEDGER_H
 #define BBV_LEDGER_H
 
@@ -8,14 +9,63 @@
 
 #define BBV_LEDGER_SUFFIX ".ledger"
 
-/* File locks on the ledger. Take them in this order, and the mutex last. */
+struct bbv_ledger;
+
+struct bbv_name bbv_ledger_name(struct bbv_identity identity);
+
+/* Opens a ledger, or creates it for a destination if `create` is not NULL.
+ * -EPROTONOSUPPORT for a version that cannot be read now, -EBADMSG for damage. */
+int bbv_ledger_open(struct bbv_ledger **ledger, struct bbv_staging *staging, const char *name,
+                    const struct bbv_identity *create);
+/* Opens the ledger behind another process's descriptor, whatever has become of its name. */
+int bbv_ledger_adopt(struct bbv_ledger **ledger, struct bbv_staging *staging, const char *name,
+                     int fd);
+/* A descriptor for that, which holds none of this process's locks. The caller closes it. */
+int bbv_ledger_lend(struct bbv_ledger *ledger);
+void bbv_ledger_close(struct bbv_ledger *ledger);
+const char *bbv_ledger_problem(int error);
+
+struct bbv_facts {
+    struct bbv_staging *staging;
+    const char *name, *path;
+    int64_t nonce, inode;
+    int64_t since, bytes; /* of what is pending; estimates */
+    int error;            /* of the last landing, if it failed */
+    const char *problem;  /* the same, for people */
+    bool durable, superseded;
+    bool retired; /* it takes no more records, and whoever has it open must let go */
+    bool used;    /* a log has been made */
+    int64_t holders;
+};
+
+struct bbv_facts bbv_ledger_facts(const struct bbv_ledger *ledger);
+void bbv_ledger_fail(struct bbv_ledger *ledger, int error, const char *problem);
+/* Keeps the data from landing without force. */
+void bbv_ledger_supersede(struct bbv_ledger *ledger);
+
+/* Whether the ledger still has the name that it was opened by. */
+bool bbv_ledger_named(struct bbv_ledger *ledger);
+/* With the gate held. Sealing fails if anything is pending; only a sealed ledger is removed. */
+bool bbv_ledger_seal(struct bbv_ledger *ledger);
+int bbv_ledger_remove(struct bbv_ledger *ledger);
+/* With the gate held: renames the ledger out of the way of a new one for the same destination. */
+int bbv_ledger_set_aside(struct bbv_ledger *ledger);
+
+/* File locks on the ledger. Take them in this order. */
 enum bbv_ledger_lock {
     BBV_LOCK_GATE,   /* to create, join or remove the ledger */
     BBV_LOCK_RECALL, /* so that a node recalls once */
-    BBV_LOCK_WRITER, /* exclusive from merge to landed mark; shared while MPI may sieve */
+    BBV_LOCK_WRITER, /* exclusive from a cut to its end; shared while MPI may sieve */
     BBV_LOCK_MARKER,
     BBV_LOCK_COUNT,
 };
+
+/* -EAGAIN if it is taken and the caller does not `wait`. A wait ends an agent that has been
+ * stopped for too long, since its death loses nothing. */
+int bbv_ledger_lock(struct bbv_ledger *ledger, enum bbv_ledger_lock lock, short type, bool wait);
+void bbv_ledger_unlock(struct bbv_ledger *ledger, enum bbv_ledger_lock lock);
+/* For those who try for a lock again and again, and began at that time. */
+void bbv_ledger_end_stopped_agent(struct bbv_ledger *ledger, int64_t waiting_since);
 
 /* Who lives is told by shared locks that last as long as their process. */
 enum bbv_presence {
@@ -23,88 +73,35 @@ enum bbv_presence {
     BBV_AGENT,
 };
 
-struct bbv_ledger {
-    const struct bbv_staging *staging;
-    int fd;
-    struct bbv_ledger_file *file;
-    struct bbv_live *live;
-    pthread_mutex_t threads[BBV_LOCK_COUNT]; /* a file lock does not keep threads apart */
-    char name[BBV_NAME_BYTES];
-};
-
-struct bbv_identity {
-    uint64_t device, inode;
-};
-
-void bbv_ledger_name(struct bbv_identity identity, char name[BBV_NAME_BYTES]);
-void bbv_log_name(const struct bbv_ledger *ledger, int64_t serial, bool layouts,
-                  char name[BBV_NAME_BYTES]);
-
-/* Opens a ledger, or creates it for a destination if `create` is not NULL.
- * -EPROTONOSUPPORT for an unknown version, -EBADMSG for damage. */
-int bbv_ledger_open(struct bbv_ledger *ledger, const struct bbv_staging *staging, const char *name,
-                    const struct bbv_identity *create);
-void bbv_ledger_close(struct bbv_ledger *ledger);
-const char *bbv_ledger_problem(int error);
-
-/* Whether the ledger still has the name that it was opened by. */
-bool bbv_ledger_named(const struct bbv_ledger *ledger);
-/* With the gate held: deletes the ledger and its logs, pending or not. */
-void bbv_ledger_remove(struct bbv_ledger *ledger);
-
-int bbv_ledger_lock(struct bbv_ledger *ledger, enum bbv_ledger_lock lock, short type, bool wait);
-void bbv_ledger_unlock(struct bbv_ledger *ledger, enum bbv_ledger_lock lock);
 int bbv_ledger_announce(struct bbv_ledger *ledger, enum bbv_presence presence, bool present);
 /* 1, 0 or an error. Take an error for yes before removing anything, and for no before trusting. */
-int bbv_ledger_has_other(const struct bbv_ledger *ledger, enum bbv_presence presence);
+int bbv_ledger_has_other(struct bbv_ledger *ledger, enum bbv_presence presence);
 
-/* The mutex. Nothing slow happens under it. */
-void bbv_ledger_enter(struct bbv_ledger *ledger);
-void bbv_ledger_leave(struct bbv_ledger *ledger);
-
-static inline int64_t bbv_slot_head(const struct bbv_ledger_file *file, const struct bbv_slot *slot)
-{
-    return slot->head[file->generation & 1];
-}
-
-/* What is pending, and whether it touches a span. An end is 0 if nothing is. */
-struct bbv_pending {
-    int64_t end, end_elsewhere, real_size;
-    bool touches, touches_elsewhere;
-    bool beyond_end; /* it is touched because it is what makes the file long enough */
+/* Words through which the processes of a node tell each other things. No byte's place depends on
+ * them. */
+struct bbv_signals {
+    _Atomic int64_t wanted; /* grows when someone waits for the writer's lock */
+    _Atomic int64_t hurry;  /* what was staged before this time is awaited */
+    _Atomic int64_t agent_seen;
+    _Atomic int64_t gathered_at; /* when the agent began its last try to have all nodes forward */
+    _Atomic bool agent_asleep;
+    _Atomic bool unflushed; /* something has landed, but not durably */
+    _Atomic bool yields;    /* the marker says that its ranks land when a stranger asks */
+    _Atomic bool crumbs;    /* what the group's nodes hold would land in short writes */
+    _Atomic bool eager;     /* the job's end may kill the agent, so it lands within a second */
+    _Atomic int owed_error; /* of a flush that the program has not heard of */
+    _Atomic int64_t hidden, write_backs, posix_flushes;
+    _Atomic int64_t landed_bytes, landing_time;
+    int64_t max_age, window, stripe, capacity;
 };
 
-struct bbv_pending bbv_ledger_pending(struct bbv_ledger *ledger, struct bbv_span span);
+struct bbv_signals *bbv_ledger_signals(const struct bbv_ledger *ledger);
 
-/* Here or elsewhere. It needs no mutex: ranges pass from fresh to older, and it reads in that
- * order. */
-static inline bool bbv_ledger_any_pending(const struct bbv_ledger *ledger)
+/* The age at which data begins to land. An eager file has the rest of its second to finish. */
+static inline int64_t bbv_longest_stay(const struct bbv_signals *signals)
 {
-    const struct bbv_live *live = ledger->live;
-    return __atomic_load_n(&live->fresh.count, __ATOMIC_SEQ_CST) ||
-           __atomic_load_n(&live->older.count, __ATOMIC_SEQ_CST) ||
-           __atomic_load_n(&live->elsewhere.count, __ATOMIC_SEQ_CST);
+    return signals->eager ? bbv_min(signals->max_age, 400 * BBV_MILLISECOND) : signals->max_age;
 }
-
-static inline bool bbv_ledger_holds_data(struct bbv_ledger *ledger)
-{
-    return bbv_ledger_pending(ledger, BBV_NOTHING).end;
-}
-
-/* For the writer: fixes the records to land, and later marks all of them landed in one step. */
-void bbv_ledger_cut(struct bbv_ledger *ledger);
-int bbv_ledger_mark_landed(struct bbv_ledger *ledger);
-/* For the writer: the cut records have landed below this offset. */
-void bbv_ledger_mark_frontier(struct bbv_ledger *ledger, int64_t frontier);
-void bbv_ledger_fail(struct bbv_ledger *ledger, int error, const char *problem);
-
-/* Finds a slot for a new log; returns its index. */
-int bbv_ledger_claim_slot(struct bbv_ledger *ledger);
-/* Returns the space of a log's landed records, and deletes a closed log that has no others. */
-void bbv_ledger_release(struct bbv_ledger *ledger, int64_t index);
-
-/* Puts what is pending on the staging device, and promises to land it durably. */
-int bbv_ledger_sync(struct bbv_ledger *ledger);
 
 /* Tells this boot of this machine from every other. */
 uint64_t bbv_boot_id(void);

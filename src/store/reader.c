@@ -1,6 +1,7 @@
 #include "store/reader.h"
 
 #include "store/checksum.h"
+#include "store/inside.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -11,12 +12,10 @@
 #define RESIDENT (4 * BBV_MIB)
 
 /* A missing file maps as an empty one, so that its records count as damaged. */
-static int map_file(const struct bbv_ledger *ledger, int64_t serial, bool layouts,
-                    struct bbv_span *span, const char **map)
+static int map_file(const struct bbv_reader *reader, bool layouts, struct bbv_span *span,
+                    const char **map)
 {
-    char name[BBV_NAME_BYTES];
-    bbv_log_name(ledger, serial, layouts, name);
-    int fd = bbv_staging_file(ledger->staging, name, O_RDONLY);
+    int fd = bbv_log_open(reader->ledger, reader->stretch.serial, reader->stretch.writer, layouts);
     struct stat status = {0};
     int error = fd < 0 ? (fd == -ENOENT ? 0 : fd) : fstat(fd, &status) ? bbv_errno() : 0;
     span->hi = bbv_max(span->lo, bbv_min(span->hi, status.st_size));
@@ -33,18 +32,20 @@ static int map_file(const struct bbv_ledger *ledger, int64_t serial, bool layout
     return error;
 }
 
-int bbv_reader_open(struct bbv_reader *reader, const struct bbv_ledger *ledger, int64_t serial,
-                    struct bbv_span stretch)
+int bbv_reader_open(struct bbv_reader *reader, struct bbv_ledger *ledger,
+                    const struct bbv_stretch *stretch)
 {
-    *reader = (struct bbv_reader){
-        .nonce = ledger->file->nonce,
-        .serial = serial,
-        .mapped = {bbv_round_down(stretch.lo, sysconf(_SC_PAGESIZE)), stretch.hi}};
-    struct bbv_span layouts = BBV_EVERYTHING;
-    int error = map_file(ledger, serial, false, &reader->mapped, &reader->log);
-    error = error ? error : map_file(ledger, serial, true, &layouts, &reader->layouts);
-    reader->layouts_size = layouts.hi;
-    return error;
+    *reader =
+        (struct bbv_reader){.ledger = ledger,
+                            .stretch = *stretch,
+                            .mapped = {bbv_round_down(stretch->records.lo, sysconf(_SC_PAGESIZE)),
+                                       stretch->records.hi}};
+    return map_file(reader, false, &reader->mapped, &reader->log);
+}
+
+struct bbv_name bbv_reader_name(const struct bbv_reader *reader)
+{
+    return bbv_log_name(reader->ledger, reader->stretch.serial, false);
 }
 
 void bbv_reader_close(struct bbv_reader *reader)
@@ -91,18 +92,18 @@ static struct bbv_layout layout_at(const struct bbv_reader *reader, int64_t offs
                                stored->size, stored->extent};
 }
 
-struct bbv_entry bbv_reader_entry(const struct bbv_reader *reader, int64_t offset)
+struct bbv_reading bbv_reader_reading(const struct bbv_reader *reader, int64_t offset)
 {
     const struct bbv_record *record = bbv_reader_record(reader, offset);
-    struct bbv_entry entry = {.record = record,
-                              .layout = layout_at(reader, record->layout),
-                              .data = (const char *)(record + 1) + record->before,
-                              .next =
-                                  offset + HEADER + record->before + record->bytes + record->after};
-    if (!bbv_layout_span(&entry.layout, record->origin, record->position, record->bytes,
-                         &entry.span))
-        entry.span = BBV_NOTHING;
-    return entry;
+    struct bbv_reading reading = {.record = record,
+                                  .layout = layout_at(reader, record->layout),
+                                  .data = (const char *)(record + 1) + record->before,
+                                  .next = offset + HEADER + record->before + record->bytes +
+                                          record->after};
+    if (!bbv_layout_span(&reading.layout, record->origin, record->position, record->bytes,
+                         &reading.span))
+        reading.span = BBV_NOTHING;
+    return reading;
 }
 
 static int check_layout(struct bbv_reader *reader, int64_t offset)
@@ -112,6 +113,13 @@ static int check_layout(struct bbv_reader *reader, int64_t offset)
     for (int64_t i = bbv_min(reader->checked_count, BBV_CHECKED_LAYOUTS); i--;)
         if (reader->checked[i] == offset)
             return 0;
+    if (!reader->layouts) {
+        struct bbv_span whole = BBV_EVERYTHING;
+        int error = map_file(reader, true, &whole, &reader->layouts);
+        if (error)
+            return error;
+        reader->layouts_size = whole.hi;
+    }
     int64_t room = reader->layouts_size - (int64_t)sizeof(struct bbv_stored_layout);
     if (offset < 0 || offset % 8 || offset > room)
         return -EBADMSG;
@@ -139,44 +147,46 @@ static int fetch(struct bbv_reader *reader, const void *from, int64_t bytes)
                : 0;
 }
 
-static int check_data(struct bbv_reader *reader, const struct bbv_entry *entry)
+static int check_data(struct bbv_reader *reader, const struct bbv_reading *reading)
 {
-    int64_t total = entry->record->bytes;
+    int64_t total = reading->record->bytes;
     struct bbv_checksum checksum;
     bbv_checksum_start(&checksum, total);
     for (int64_t done = 0; done < total; done += BBV_MIB) {
         int64_t bytes = bbv_min(BBV_MIB, total - done);
-        if (fetch(reader, entry->data + done, bytes))
+        if (fetch(reader, reading->data + done, bytes))
             return -EIO;
-        bbv_checksum_add(&checksum, entry->data + done, bytes);
-        bbv_reader_touch(reader, entry->data + done, bytes);
+        bbv_checksum_add(&checksum, reading->data + done, bytes);
+        bbv_reader_touch(reader, reading->data + done, bytes);
     }
-    return checksum.value == entry->record->data_check ? 0 : -EBADMSG;
+    return checksum.value == reading->record->data_check ? 0 : -EBADMSG;
 }
 
-int bbv_reader_check(struct bbv_reader *reader, int64_t offset, bool data, struct bbv_entry *entry)
+int bbv_reader_check(struct bbv_reader *reader, int64_t offset, bool data,
+                     struct bbv_reading *reading)
 {
-    *entry = (struct bbv_entry){0};
+    *reading = (struct bbv_reading){0};
     int64_t room = reader->mapped.hi - offset - HEADER;
     if (offset % 8 || room < 0)
         return -EBADMSG;
     const struct bbv_record *record = bbv_reader_record(reader, offset);
     if (data && fetch(reader, record, HEADER))
         return -EIO;
-    if (record->check != bbv_record_check(record, reader->nonce, reader->serial, offset) ||
+    if (record->check !=
+            bbv_record_check(record, reader->ledger->file->nonce, reader->stretch.serial, offset) ||
         record->bytes <= 0 || record->bytes > BBV_LIMIT)
         return -EBADMSG;
     int64_t length = record->before + record->bytes + record->after;
     int error = check_layout(reader, record->layout);
     if (error) {
-        entry->next = length > room ? 0 : offset + HEADER + length;
+        reading->next = length > room ? 0 : offset + HEADER + length;
         return error;
     }
-    *entry = bbv_reader_entry(reader, offset);
+    *reading = bbv_reader_reading(reader, offset);
     if (length > room)
-        entry->next = 0;
-    if (!entry->next || bbv_span_empty(entry->span))
+        reading->next = 0;
+    if (!reading->next || bbv_span_empty(reading->span))
         return -EBADMSG;
     bbv_reader_touch(reader, record, data ? HEADER : bbv_min(HEADER + length, 64 * BBV_KIB));
-    return data ? check_data(reader, entry) : 0;
+    return data ? check_data(reader, reading) : 0;
 }

@@ -1,4 +1,4 @@
-#include "base/system.h"
+#include "base/descriptor.h"
 #include "base/tally.h"
 #include "support/unit.h"
 
@@ -11,9 +11,7 @@ static void a_recovered_file_gets_a_line(void **state)
 {
     (void)state;
     int fd = memfd_create("report", 0);
-    char path[BBV_LINK_BYTES];
-    bbv_link_of(fd, path);
-    setenv("BBVIEW_REPORT", path, 1);
+    setenv("BBVIEW_REPORT", bbv_alias_of(fd).text, 1);
     setenv("SLURM_JOB_ID", "17", 1);
     bbv_report_recovered("/out.dat", 4096);
     char line[1024] = "";

@@ -1,5 +1,5 @@
+#include "base/descriptor.h"
 #include "base/settings.h"
-#include "base/system.h"
 #include "support/unit.h"
 
 #include <stdlib.h>
@@ -107,9 +107,7 @@ static struct bbv_settings with_file(const char *text)
 {
     int fd = memfd_create("bbview.conf", 0);
     assert_int_equal(write(fd, text, strlen(text)), strlen(text));
-    char path[BBV_LINK_BYTES];
-    bbv_link_of(fd, path);
-    return with("BBVIEW_CONFIG", path);
+    return with("BBVIEW_CONFIG", bbv_alias_of(fd).text);
 }
 
 static void the_sites_file_is_read_as_people_save_it(void **state)

@@ -26,7 +26,7 @@ def test_run_sets_the_variables_and_keeps_other_preloads(node):
     arguments = ["run", "--max-age", "5", "--mode=burst", "printenv", "--", "BBVIEW_MAX_AGE"]
     result = node.bbview(*arguments, "BBVIEW_MODE", "LD_PRELOAD", env={"LD_PRELOAD": "libm.so.6"})
     age, mode, preload = result.stdout.splitlines()
-    assert (age, mode, preload) == ("5", "burst", f"{node.build.library.resolve()}:libm.so.6")
+    assert (age, mode, preload) == ("5", "burst", f"libm.so.6:{node.build.library.resolve()}")
 
 
 def test_run_stages_an_unchanged_program(site, build):

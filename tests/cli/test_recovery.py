@@ -35,10 +35,10 @@ def test_agents_finish_the_files_of_a_job_that_aborted(site):
 def test_status_dry_run_and_drain(site):
     site.file = site.home / "a 'name' $(with) \n much in it"
     site.crash()
-    (row,) = json.loads(site.bbview("status", "--json").stdout)["files"]
+    (row,) = json.loads(site.bbview("status", "--json", code=1).stdout)["files"]
     assert (row["path"], row["state"], row["error"]) == (str(site.file), "orphaned", None)
     assert row["bytes"] == 400 * (site.ranks - site.nodes + 1) and 0 <= row["age_seconds"] < 60
-    assert "$(with) \\x0a much" in site.bbview("status").stdout
+    assert "$(with) \\x0a much" in site.bbview("status", code=1).stdout
     assert site.bbview("drain", "--dry-run").stdout.startswith("would land")
     assert site.bbview("drain", "another-file").stdout == ""
     assert site.file.read_bytes() == b""
@@ -226,7 +226,7 @@ def test_staged_data_of_every_format_version_drains(node, fixture):
     private = node.dirs[0] / f"bbview-{os.geteuid()}"
     shutil.copytree(node.home / "fixture/staged", private)
     private.chmod(0o700)
-    (row,) = json.loads(node.bbview("status", "--json").stdout)["files"]
+    (row,) = json.loads(node.bbview("status", "--json", code=1).stdout)["files"]
     node.bbview("drain", "--to", node.file, row["path"])
     assert node.file.read_bytes() == (node.home / "fixture/expected").read_bytes()
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 
 import pytest
 from support.harness import with_gaps
@@ -63,3 +64,25 @@ def test_root_lists_every_users_area_as_its_owner(node):
     next(area.glob("*.ledger")).chmod(0)
     (theirs,) = status(node, "--all", "--dir", area.parent, code=1)["areas"]
     assert theirs["files"][0]["state"] == "unreadable"
+
+
+def test_any_node_sees_which_files_are_whole(site):
+    (site.home / "run/deep").mkdir(parents=True)
+    (site.home / "run/input").write_text("whole")
+    os.mkfifo(site.home / "run/pipe")
+    site.file = site.home / "run/deep/out \udcff"
+    site.crash()
+    elsewhere = ["--dir", site.home / "run"]
+
+    broken, whole = status(site, *elsewhere, "run", code=1)["files"]
+    assert (whole["path"], whole["whole"], whole["holders"]) == ("run/input", True, [])
+    assert (broken["path"], broken["whole"]) == ("run/deep/out \udcff", False)
+    assert {holder["host"] for holder in broken["holders"]} == {socket.gethostname()}
+    assert sum(holder["nodes"] for holder in broken["holders"]) == site.nodes
+    text = site.bbview("status", *elsewhere, site.file, code=1).stdout
+    assert text.startswith(f"incomplete {site.file}\n") and f"on {socket.gethostname()}" in text
+    assert "No such file" in site.bbview("status", "run/input", "missing", code=1).stdout
+
+    site.on_each_node("drain")
+    assert site.bbview("status", *elsewhere, "run").stdout == "2 of 2 files are whole.\n"
+    assert site.file.read_bytes() == with_gaps(site.ranks)

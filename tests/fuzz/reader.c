@@ -4,14 +4,22 @@
  * again, or nothing behind them would ever be reached. */
 #include "base/system.h"
 #include "fuzz.h"
-#include "land/land.h"
 #include "layout/build.h"
+#include "recovery/drain.h"
 #include "store/log.h"
+#include "store/stamp.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #define FILE_ROOM 65536
+#define LEDGER "fuzz.ledger"
+
+/* Offsets in a ledger, from docs/log-format.md. */
+#define BOOT 32
+#define SLOTS 12288
 
 static struct bbv_shape make_shape(struct input *input, struct bbv_builder *builder, int depth)
 {
@@ -26,7 +34,7 @@ static struct bbv_shape make_shape(struct input *input, struct bbv_builder *buil
                      : bbv_build_list(builder, parts, 3);
 }
 
-static void append(struct input *input, struct bbv_log *log, int destination)
+static void append(struct input *input, struct bbv_log *log)
 {
     static const char DATA[2048];
     struct bbv_builder builder = {0};
@@ -39,7 +47,7 @@ static void append(struct input *input, struct bbv_log *log, int destination)
     if (!builder.error &&
         bbv_layout_span(&view, write.origin, write.position, write.bytes, &write.span)) {
         write.view_digest = bbv_log_digest(&view);
-        MUST(!bbv_log_prepare(log, &write) && !bbv_log_commit(log, destination, true));
+        MUST(!bbv_log_append(log, &write, BBV_OF_NODE, 0));
     }
     free(builder.words);
 }
@@ -61,21 +69,22 @@ static void mend_checksums(char *bytes, int64_t length, bool layouts, int64_t no
     }
 }
 
-static void damage_log(struct input *input, const struct bbv_ledger *ledger)
+static void damage_log(struct input *input, struct bbv_staging *staging, int64_t nonce)
 {
     static _Alignas(8) char bytes[FILE_ROOM];
     uint64_t how = take(input, 1);
     int64_t serial = 1 + (int64_t)(how & 1);
-    char name[BBV_NAME_BYTES];
-    bbv_log_name(ledger, serial, how & 2, name);
-    int fd = bbv_staging_file(ledger->staging, name, O_RDWR);
+    struct bbv_name name;
+    snprintf(name.text, sizeof name.text, "%016" PRIx64 "-%" PRId64 ".%s", (uint64_t)nonce, serial,
+             how & 2 ? "layouts" : "log");
+    int fd = bbv_staging_file(staging, name.text, O_RDWR);
     ssize_t length = fd < 0 ? 0 : read(fd, bytes, sizeof bytes);
     if (length >= 8) {
         size_t at = take(input, 2) % (size_t)(length / 8) * 8;
         uint64_t value = take(input, how & 4 ? 8 : 1);
         memcpy(bytes + at, &value, sizeof value);
         if (how & 0x38)
-            mend_checksums(bytes, length, how & 2, ledger->file->nonce, serial);
+            mend_checksums(bytes, length, how & 2, nonce, serial);
         MUST(!bbv_write_fully(fd, bytes, length, 0) && (how < 0xf0 || !ftruncate(fd, (off_t)at)));
     }
     if (fd >= 0)
@@ -83,12 +92,14 @@ static void damage_log(struct input *input, const struct bbv_ledger *ledger)
 }
 
 /* Any word of the header or of the slots. The live part is made anew, as after a reboot. */
-static void damage_ledger(struct input *input, struct bbv_ledger_file *file)
+static void damage_ledger(struct input *input, struct bbv_staging *staging)
 {
-    uint64_t word = take(input, 1) % 44;
-    int64_t *place = word < 24 ? (int64_t *)file + word : (int64_t *)file->slots + (word - 24);
-    *place = (int64_t)take(input, take(input, 1) % 8 + 1);
-    file->boot = 0;
+    int64_t word = (int64_t)take(input, 1) % 44;
+    uint64_t value = take(input, take(input, 1) % 8 + 1);
+    int fd = bbv_staging_file(staging, LEDGER, O_RDWR);
+    MUST(!bbv_write_fully(fd, &value, 8, word < 24 ? 8 * word : SLOTS + 8 * (word - 24)) &&
+         !bbv_write_fully(fd, &(uint64_t){0}, 8, BOOT));
+    close(fd);
 }
 
 static bool a_few_windows(void *context, int64_t bytes)
@@ -99,7 +110,7 @@ static bool a_few_windows(void *context, int64_t bytes)
 
 static int remove_file(void *context, const char *name)
 {
-    return unlinkat(((const struct bbv_staging *)context)->fd, name, 0);
+    return unlinkat(bbv_staging_fd(context), name, 0);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -111,31 +122,34 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         destination = open("/dev/null", O_WRONLY);
     }
     struct input input = {data, size};
-    struct bbv_ledger ledger;
+    struct bbv_ledger *ledger;
     struct bbv_log logs[2];
-    MUST(!bbv_ledger_open(&ledger, &staging, "fuzz.ledger", &(struct bbv_identity){1, 1}));
+    MUST(!bbv_ledger_open(&ledger, &staging, LEDGER, &(struct bbv_identity){1, 1}));
+    MUST(bbv_ledger_set_stamp(ledger, &(struct bbv_stamp){.mark = BBV_MARK_OPEN}, NULL));
+    int64_t nonce = bbv_ledger_facts(ledger).nonce;
     for (int i = 0; i < 2; i++)
-        bbv_log_start(&logs[i], &ledger, BBV_LIMIT);
+        bbv_log_start(&logs[i], ledger, BBV_LIMIT, false);
     uint64_t plan = take(&input, 1);
     for (uint64_t i = 0; i <= plan % 4; i++)
-        append(&input, &logs[i % 2], destination);
+        append(&input, &logs[i % 2]);
     for (int i = 0; i < 2; i++)
         bbv_log_close(&logs[i]);
+    bbv_ledger_close(ledger);
     for (uint64_t i = 0; i < plan / 4 % 4; i++)
-        damage_log(&input, &ledger);
+        damage_log(&input, &staging, nonce);
     for (uint64_t i = 0; i < plan / 16 % 4; i++)
-        damage_ledger(&input, ledger.file);
-    bbv_ledger_close(&ledger);
+        damage_ledger(&input, &staging);
 
-    if (!bbv_ledger_open(&ledger, &staging, "fuzz.ledger", NULL)) {
+    if (!bbv_ledger_open(&ledger, &staging, LEDGER, NULL)) {
         int windows = 0;
-        ledger.live->window = 4096;
-        int error = bbv_drain(&ledger, &(struct bbv_landing){.fd = destination,
-                                                             .skip_damaged = plan & 64,
-                                                             .proceed = a_few_windows,
-                                                             .context = &windows});
+        bbv_ledger_signals(ledger)->window = 4096;
+        struct bbv_landing landing = {.outlet.fd = destination,
+                                      .skip_damaged = plan & 64,
+                                      .proceed = a_few_windows,
+                                      .context = &windows};
+        int error = bbv_drain(ledger, landing, BBV_VOUCHED);
         MUST(plan & 0x3c || !error || error == -EINTR);
-        bbv_ledger_close(&ledger);
+        bbv_ledger_close(ledger);
     }
     const char *suffixes[] = {".log", ".layouts", BBV_LEDGER_SUFFIX};
     for (size_t i = 0; i < BBV_COUNT(suffixes); i++)

@@ -1,65 +1,53 @@
 /* From logs to the destination, against a model of the file. */
-#include "recovery/recover.h"
-#include "store/log.h"
+#include "support/node.h"
 #include "support/random.h"
-#include "support/unit.h"
-
-#include <fcntl.h>
-#include <ftw.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 #define FILE_BYTES (600 * BBV_KIB)
 #define LOGS 3
 #define UNTOUCHED 0
 
 static struct world {
-    char dir[PATH_MAX];
-    int fd;
-    struct bbv_staging staging;
-    struct bbv_ledger ledger;
+    struct node node;
     struct bbv_log logs[LOGS];
     char model[FILE_BYTES];
     uint64_t seed;
 } world;
 
-static int set_up(void **state)
+static void start_logs(void)
 {
-    (void)state;
-    memset(&world, UNTOUCHED, sizeof world);
-    snprintf(world.dir, sizeof world.dir, "land-XXXXXX");
-    assert_non_null(mkdtemp(world.dir));
-    assert_int_equal(bbv_staging_open(&world.staging, world.dir, true), 0);
-    world.fd = openat(world.staging.fd, "../file", O_RDWR | O_CREAT, 0600);
-    assert_int_equal(ftruncate(world.fd, FILE_BYTES), 0);
-    int failure;
-    assert_int_equal(
-        bbv_attach(&world.ledger, &world.staging, (struct bbv_identity){1, 2}, world.fd, &failure),
-        0);
-    world.ledger.live->window = 20000;
+    bbv_ledger_signals(world.node.ledger)->window = 20000;
     for (int i = 0; i < LOGS; i++)
-        bbv_log_start(&world.logs[i], &world.ledger, BBV_LIMIT);
-    return 0;
+        bbv_log_start(&world.logs[i], world.node.ledger, BBV_LIMIT, false);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+static void close_logs(void)
 {
-    (void)status, (void)type, (void)walk;
-    return remove(path);
+    for (int i = 0; i < LOGS; i++)
+        bbv_log_close(&world.logs[i]);
+}
+
+static int set_up(void **state)
+{
+    memset(&world, UNTOUCHED, sizeof world);
+    assert_int_equal(scratch_make(state), 0);
+    assert_int_equal(ftruncate(scratch.fd, FILE_BYTES), 0);
+    node_start(&world.node, 0);
+    start_logs();
+    return bbv_mark_open(world.node.ledger, scratch.fd, false);
 }
 
 static int tear_down(void **state)
 {
-    (void)state;
-    for (int i = 0; i < LOGS; i++)
-        bbv_log_close(&world.logs[i]);
-    bbv_detach(&world.ledger, world.fd);
-    bbv_staging_close(&world.staging);
-    bbv_log_forget_buffer();
-    close(world.fd);
-    return nftw(world.dir, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+    close_logs();
+    node_end(&world.node);
+    return scratch_remove(state);
+}
+
+static void reboot(void)
+{
+    close_logs();
+    node_reboot(&world.node);
+    start_logs();
 }
 
 static int prepare(int log, struct bbv_layout view, int origin, int bytes, bool modelled)
@@ -81,7 +69,7 @@ static int prepare(int log, struct bbv_layout view, int origin, int bytes, bool 
 static void append(int log, int origin, int bytes, bool modelled)
 {
     assert_int_equal(prepare(log, BBV_LAYOUT_BYTES, origin, bytes, modelled), 0);
-    assert_int_equal(bbv_log_commit(&world.logs[log], world.fd, true), 0);
+    assert_int_equal(bbv_log_commit(&world.logs[log], BBV_OF_NODE, 0), 0);
 }
 
 static void append_at_random(int count)
@@ -93,19 +81,19 @@ static void append_at_random(int count)
         view.extent = view.size * random_in(seed, 1, 3);
         int bytes = random_in(seed, 1, random_chance(seed, 3) ? 100000 : 500);
         assert_int_equal(prepare(log, view, random_in(seed, 0, 300000), bytes, true), 0);
-        assert_int_equal(bbv_log_commit(&world.logs[log], world.fd, true), 0);
+        assert_int_equal(bbv_log_commit(&world.logs[log], BBV_OF_NODE, 0), 0);
     }
 }
 
 static int drain(void)
 {
-    return bbv_drain(&world.ledger, &(struct bbv_landing){.fd = world.fd});
+    return node_land(&world.node);
 }
 
 static void assert_file_is_model(void)
 {
     static char found[FILE_BYTES];
-    assert_int_equal(pread(world.fd, found, FILE_BYTES, 0), FILE_BYTES);
+    assert_int_equal(pread(scratch.fd, found, FILE_BYTES, 0), FILE_BYTES);
     assert_true(!memcmp(found, world.model, FILE_BYTES));
 }
 
@@ -114,9 +102,9 @@ static void the_later_record_wins(void **state)
     (void)state;
     for (int round = 0; round < 10; round++) {
         append_at_random(1 + round * round * 20);
-        assert_true(bbv_ledger_holds_data(&world.ledger));
+        assert_true(bbv_ledger_holds_data(world.node.ledger));
         assert_int_equal(drain(), 0);
-        assert_false(bbv_ledger_holds_data(&world.ledger));
+        assert_false(bbv_ledger_holds_data(world.node.ledger));
         assert_file_is_model();
     }
 }
@@ -130,7 +118,7 @@ static void gaps_and_landed_bytes_are_never_written(void **state)
     append(2, 220, 10, true);
     for (int at = 50; at <= 210; at += 160) {
         memset(world.model + at, 7, 10);
-        assert_int_equal(pwrite(world.fd, world.model + at, 10, at), 10);
+        assert_int_equal(pwrite(scratch.fd, world.model + at, 10, at), 10);
     }
     assert_int_equal(drain(), 0);
     assert_file_is_model();
@@ -145,11 +133,12 @@ static bool sometimes(void *context, int64_t bytes)
 static void an_interrupted_write_back_resumes(void **state)
 {
     (void)state;
-    struct bbv_landing landing = {.fd = world.fd, .proceed = sometimes, .context = &world.seed};
+    struct bbv_landing landing = {
+        .outlet.fd = scratch.fd, .proceed = sometimes, .context = &world.seed};
     int interruptions = 0;
     for (int round = 0; round < 60; round++) {
         append_at_random(30);
-        interruptions += bbv_land(&world.ledger, &landing) == -EINTR;
+        interruptions += bbv_land(world.node.ledger, &landing) == -EINTR;
         if (round % 12 == 11) {
             assert_int_equal(drain(), 0);
             assert_file_is_model();
@@ -167,24 +156,17 @@ static void a_write_that_never_returned_is_dropped(void **state)
     assert_file_is_model();
 }
 
-static void damage_last_record(int log)
-{
-    const struct bbv_log *damaged = &world.logs[log];
-    int64_t at = world.ledger.file->slots[damaged->slot].tail - damaged->prepared.after - 1;
-    assert_int_equal(pwrite(damaged->fd, "", 1, at), 1);
-}
-
 static void damage_stops_everything_until_it_is_skipped(void **state)
 {
     (void)state;
     append(1, 4000, 1000, false);
-    damage_last_record(1);
+    damage_last_record(&world.logs[1]);
     assert_int_equal(drain(), -EBADMSG);
-    assert_non_null(strstr(world.ledger.file->problem, "4000-4999"));
+    assert_non_null(strstr(bbv_ledger_facts(world.node.ledger).problem, "4000-4999"));
     assert_file_is_model();
     append(1, 0, 1000, true);
-    assert_int_equal(
-        bbv_drain(&world.ledger, &(struct bbv_landing){.fd = world.fd, .skip_damaged = true}), 0);
+    struct bbv_landing skipping = {.outlet.fd = scratch.fd, .skip_damaged = true};
+    assert_int_equal(bbv_drain(world.node.ledger, skipping, BBV_VOUCHED), 0);
     assert_file_is_model();
 }
 
@@ -192,17 +174,17 @@ static void after_a_reboot_only_unsynced_records_may_be_torn(void **state)
 {
     (void)state;
     append(0, 0, 1000, true);
-    assert_int_equal(bbv_ledger_sync(&world.ledger), 0);
+    assert_int_equal(bbv_ledger_sync(world.node.ledger), 0);
     append(0, 500, 1000, false);
-    damage_last_record(0);
-    world.ledger.file->rebooted = true;
+    damage_last_record(&world.logs[0]);
+    reboot();
     assert_int_equal(drain(), 0);
     assert_file_is_model();
 
     append(0, 500, 1000, false);
-    assert_int_equal(bbv_ledger_sync(&world.ledger), 0);
-    damage_last_record(0);
-    world.ledger.file->rebooted = true;
+    assert_int_equal(bbv_ledger_sync(world.node.ledger), 0);
+    damage_last_record(&world.logs[0]);
+    reboot();
     assert_int_equal(drain(), -EBADMSG);
 }
 
@@ -214,7 +196,7 @@ static void space_returns_as_data_lands(void **state)
         append(0, round, 200000, true);
         assert_int_equal(prepare(0, BBV_LAYOUT_BYTES, 0, 200000, false), -ENOSPC);
         assert_int_equal(drain(), 0);
-        assert_true(world.staging.usage->bytes <= 2 * BBV_PAGE);
+        assert_true(world.node.staging.usage->bytes <= 2 * BBV_PAGE);
     }
     assert_file_is_model();
 }

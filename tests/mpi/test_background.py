@@ -74,8 +74,8 @@ def test_a_full_destination_fails_on_every_rank_and_keeps_the_logs(site, small_d
     site.file = site.home / "full/out.dat"
     assert "No space left" in site.case("destination_is_full").err
     eventually(lambda: not site.agents(), "the agents have given up")
-    assert "No space left" in site.bbview("status", code=1).stdout
-    site.bbview("drain", code=1)
+    assert "No space left" in "".join(r.stdout for r in site.on_each_node("status", code=None))
+    assert 1 in [result.returncode for result in site.on_each_node("drain", code=None)]
     resize("8m")
     site.on_each_node("drain")
     assert site.file.read_bytes() == sequence(COUNT * site.ranks)
@@ -95,7 +95,8 @@ def test_a_failure_after_close_is_reported_everywhere(site, small_disk):
     job.release("staged").reach("closed")
     send(site.agents(), signal.SIGCONT)
     assert "finalize failed" in job.release("closed").finish().out
-    assert "No space left" in site.bbview("wait", code=1).stderr
+    results = site.on_each_node("wait", code=None)
+    assert any(result.returncode == 1 and "No space left" in result.stderr for result in results)
     resize("8m")
     site.on_each_node("wait")
     assert site.file.read_bytes() == sequence(COUNT * site.ranks)

@@ -11,7 +11,6 @@ static bool attach(const struct bbv_behind *behind)
     BBV_DATA_CALLS(TAKE_BOTH)
     BBV_END_CALLS(TAKE)
     BBV_OTHER_CALLS(TAKE)
-    bbv_next.File_get_view = bbv_pmpi.File_get_view = PMPI_File_get_view;
     return bbv_adapt_to(behind->library);
 }
 
@@ -31,16 +30,3 @@ BBV_EXPORT const struct bbv_backend bbview_backend = {
     .settle_descriptor = bbv_settle_descriptor,
     .settle_sighting = bbv_settle_sighting,
 };
-
-const struct bbv_calls *bbv_descend(void)
-{
-    const struct bbv_calls *mpi = bbv_inside ? &bbv_pmpi : &bbv_next;
-    bbv_inside = true;
-    return mpi;
-}
-
-int bbv_ascend(const struct bbv_calls *mpi, int code)
-{
-    bbv_inside = mpi == &bbv_pmpi;
-    return code;
-}

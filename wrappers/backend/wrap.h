@@ -12,12 +12,19 @@ BBV_OTHER_CALLS(BBV_DECLARE)
 
 __typeof__(MPI_File_open) bbv_open_unseen;
 
-/* Lands what this process can, because MPI_Abort is about to end the job. */
-void bbv_land_before_death(void) __attribute__((weak));
-
 /* Bracket a call that goes straight to what is behind the library. */
-const struct bbv_calls *bbv_descend(void);
-int bbv_ascend(const struct bbv_calls *mpi, int code);
+static inline const struct bbv_calls *bbv_descend(void)
+{
+    const struct bbv_calls *mpi = bbv_inside ? &bbv_pmpi : &bbv_next;
+    bbv_inside = true;
+    return mpi;
+}
+
+static inline int bbv_ascend(const struct bbv_calls *mpi, int code)
+{
+    bbv_inside = mpi == &bbv_pmpi;
+    return code;
+}
 
 /* Learns how the running MPI differs from the headers. False if it is of another kind. */
 bool bbv_adapt_to(void *library);

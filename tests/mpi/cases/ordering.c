@@ -232,7 +232,8 @@ static void file_per_process(void)
         MPI_File file = open_on(MPI_COMM_SELF, name, NEW);
         for (int value = round; value < CALLS + round; value++)
             OK(MPI_File_write(file, &value, 1, MPI_INT, IGNORE));
-        EQUAL(counters_of(file).bytes_staged, 4 * CALLS);
+        /* For all that it knows, the neighbour may still have that one open. */
+        EQUAL(counters_of(file).bytes_staged, round < 2 ? 4 * CALLS : 0);
         OK(MPI_File_close(&file));
         check_sequence(name, round, CALLS);
         barrier();

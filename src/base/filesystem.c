@@ -1,0 +1,64 @@
+#include "base/filesystem.h"
+
+#include "base/descriptor.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+enum bbv_filesystem bbv_filesystem_kind(const struct statfs *system)
+{
+    switch ((uint32_t)system->f_type) {
+    case TMPFS_MAGIC:
+    case RAMFS_MAGIC:
+        return BBV_FS_MEMORY;
+    case EXT4_SUPER_MAGIC:
+    case XFS_SUPER_MAGIC:
+    case BTRFS_SUPER_MAGIC:
+    case F2FS_SUPER_MAGIC:
+    case NILFS_SUPER_MAGIC:
+    case REISERFS_SUPER_MAGIC:
+    case OVERLAYFS_SUPER_MAGIC:
+    case 0x2fc12fc1: /* ZFS */
+    case 0x3153464a: /* JFS */
+    case 0xca451a4e: /* bcachefs */
+        return BBV_FS_DISK;
+    case 0x65735546:
+        return BBV_FS_FUSE;
+    case NFS_SUPER_MAGIC:
+        return BBV_FS_NFS;
+    default:
+        return BBV_FS_OTHER;
+    }
+}
+
+int bbv_filesystem_of(int fd)
+{
+    /* Asking a network file system what it is takes a round trip, so the last answer is kept. */
+    static _Atomic uint64_t last;
+    struct bbv_identity identity;
+    int error = bbv_identify(fd, &identity);
+    uint64_t known = last;
+    if (error || (known && known >> 3 == identity.device))
+        return error ? error : (int)(known & 7);
+    struct statfs system;
+    if (fstatfs(fd, &system))
+        return bbv_errno();
+    enum bbv_filesystem kind = bbv_filesystem_kind(&system);
+    last = identity.device << 3 | kind;
+    return (int)kind;
+}
+
+int bbv_flush_client(int fd, bool durably)
+{
+    int kind = durably ? BBV_FS_OTHER : bbv_filesystem_of(fd);
+    if (bbv_filesystem_local(kind))
+        return 0;
+    /* A close writes nothing on Lustre, nor on NFS under a write delegation, and either client may
+     * drop its dirty pages when it loses its server. */
+    if (kind != BBV_FS_FUSE)
+        return fdatasync(fd) ? bbv_errno() : 0;
+    int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    return copy < 0 || close(copy) ? bbv_errno() : 0;
+}

@@ -1,0 +1,81 @@
+#include "cli/task.h"
+
+#include "agent/visit.h"
+#include "cli/cli.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* A terminal signals the child itself. Returns the child's status. */
+static int attend(pid_t child, const sigset_t *signals, bool *terminated)
+{
+    for (int status = 0;;) {
+        siginfo_t info;
+        int signal = sigwaitinfo(signals, &info);
+        *terminated |= signal == SIGTERM;
+        if (signal > 0 && signal != SIGCHLD && info.si_code != SI_KERNEL)
+            kill(child, signal);
+        for (pid_t ended; signal == SIGCHLD && (ended = waitpid(-1, &status, WNOHANG)) > 0;)
+            if (ended == child)
+                return status;
+    }
+}
+
+static int land(const char *dir, bool died)
+{
+    struct bbv_staging staging;
+    int64_t began = bbv_now();
+    int error = bbv_staging_open(&staging, dir, false) ? 0 : bbv_visit_all(&staging, died);
+    bbv_staging_close(&staging);
+    /* A failed task may end the whole job, and other nodes have files that this one knows nothing
+     * of. */
+    if (died)
+        bbv_sleep(bbv_max(began + BBV_SECOND - bbv_now(), 0));
+    return error;
+}
+
+static _Noreturn void end_as(int status, int error)
+{
+    if (WIFSIGNALED(status)) {
+        sigset_t only;
+        sigemptyset(&only);
+        sigaddset(&only, WTERMSIG(status));
+        setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+        signal(WTERMSIG(status), SIG_DFL);
+        raise(WTERMSIG(status));
+        sigprocmask(SIG_UNBLOCK, &only, NULL);
+    }
+    _exit(WIFEXITED(status) && WEXITSTATUS(status) ? WEXITSTATUS(status)
+          : status || error                        ? CLI_FAILED
+                                                   : CLI_OK);
+}
+
+void cli_stay_as_task(const struct bbv_settings *settings)
+{
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, &before);
+    void (*on_child)(int) = signal(SIGCHLD, SIG_DFL);
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    pid_t child = fork();
+    if (child <= 0) {
+        if (!child)
+            prctl(PR_SET_PDEATHSIG, SIGKILL);
+        signal(SIGCHLD, on_child);
+        sigprocmask(SIG_SETMASK, &before, NULL);
+        return;
+    }
+    bool terminated = false;
+    int status = attend(child, &all, &terminated);
+    int error = land(settings->dir, status);
+    /* A cancelled job's directory may be gone already. Its agent, which this process has adopted if
+     * its program started it, lands from descriptors and then exits. */
+    while (terminated && wait(NULL) > 0)
+        continue;
+    end_as(status, error);
+}
