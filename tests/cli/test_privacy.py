@@ -1,6 +1,7 @@
 """Shared machines: staged data is its user's own, and the agent answers only its own job."""
 
 import os
+import random
 import socket
 import stat
 import struct
@@ -12,6 +13,8 @@ import pytest
 from support.harness import COUNT, eventually, sequence, with_gaps
 
 NOBODY = 65534
+MIB = 1 << 20
+STILL_WORKING = struct.pack("q", -(1 << 63))
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to act as another user")
 
 
@@ -82,22 +85,61 @@ def test_the_agent_of_one_node_does_not_listen_or_keep_the_jobs_things(node):
     job.release("staged").finish()
 
 
-def test_bad_requests_are_dropped_and_change_nothing(new_site):
+def pending_bytes(ledger):
+    return struct.unpack_from("q", ledger.read_bytes(), 80)[0]
+
+
+def group_of(ledger):
+    """The id and the secret. The stamp has the id, and so shows where the live group is."""
+    data = ledger.read_bytes()
+    group = data[120:128]
+    return group, struct.unpack_from("40x16s", data, data.index(group, 128))[0]
+
+
+def append(group, secret, offset, data):
+    """The request of src/agent/wire.h, for a piece of one run."""
+    numbers = [offset, offset + len(data), offset, 0, len(data)]
+    return struct.pack("4sH2x8s16s5q40x", b"BBV2", 2, group, secret, *numbers) + data
+
+
+def answer_to(port, request):
+    """None if the agent hangs up instead."""
+    with socket.create_connection(("127.0.0.1", port), 10) as connection, suppress(ConnectionError):
+        connection.sendall(request)
+        while len(reply := connection.recv(8, socket.MSG_WAITALL)) == 8:
+            if reply != STILL_WORKING:
+                return struct.unpack("q", reply)[0]
+    return None
+
+
+def test_bad_requests_are_dropped_and_append_nothing(new_site):
     site = new_site(2)
     job = site.start_case("hold_then_read").reach("staged")
-    (port,) = ports(site.agents(1)[0])
-    (ledger,) = site.dirs[1].glob("*/*.ledger")
-    wrong_token = b"BBV1" + struct.pack("I", 2) + ledger.read_bytes()[16:24] + bytes(16)
-    requests = [wrong_token, b"GET / HTTP/1.0\r\n\r\n", wrong_token * 100, b"BBV1", b""]
-    connections = [socket.create_connection(("127.0.0.1", port), 10) for _ in requests]
-    for connection, request in zip(connections, requests):
-        connection.sendall(request)
-    for connection in connections:
-        with connection, suppress(ConnectionResetError):
-            assert connection.recv(8) == b""
-    assert site.file.read_bytes() == b""
+    (agent,) = site.agents(0)
+    (port,) = ports(agent)
+    (ledger,) = site.dirs[0].glob("*/*.ledger")
+    group, secret = group_of(ledger)
+    before = pending_bytes(ledger)
+    requests = {
+        "a wrong secret": append(group, bytes([secret[0] ^ 1]) + secret[1:], 12, b"evil"),
+        "another group": append(bytes(8), secret, 12, b"evil"),
+        "too long a piece": append(group, secret, 12, b"e" * (MIB + 1)),
+        "another node's stripe": append(group, secret, 2 * MIB, b"evil"),
+        "a piece across stripes": append(group, secret, 2 * MIB - 2, b"evil"),
+        "garbage": random.Random(0).randbytes(4096),
+        "half a header": b"GET / HTTP/1.0\r\n\r\n",
+    }
+    for name, request in requests.items():
+        assert answer_to(port, request) is None, name
+        assert pending_bytes(ledger) == before, name
+
+    # The same agent takes a sound piece, so each of those was dropped for its one fault.
+    assert answer_to(port, append(group, secret, 4, b"good")) == 0
+    assert pending_bytes(ledger) == before + 4
+    assert site.agents(0) == [agent]
     assert job.release("staged").finish().out == "read right\n"
-    assert site.file.read_bytes() == with_gaps(site.ranks)
+    written = with_gaps(site.ranks)
+    assert site.file.read_bytes() == written[:4] + b"good" + written[8:]
 
 
 def test_an_idle_agent_stops_listening_and_sleeps(new_site):

@@ -4,7 +4,6 @@
  * again, or nothing behind them would ever be reached. */
 #include "base/system.h"
 #include "fuzz.h"
-#include "layout/build.h"
 #include "recovery/drain.h"
 #include "store/log.h"
 #include "store/stamp.h"
@@ -21,25 +20,11 @@
 #define BOOT 32
 #define SLOTS 12288
 
-static struct bbv_shape make_shape(struct input *input, struct bbv_builder *builder, int depth)
-{
-    uint64_t kind = depth ? take(input, 1) % 3 : 0;
-    int64_t number = (int64_t)take(input, 1);
-    if (!kind)
-        return (struct bbv_shape){0, number + 1, 0};
-    struct bbv_shape parts[3];
-    for (int i = 0; i < (kind == 1 ? 1 : 3); i++)
-        parts[i] = bbv_build_shift(builder, make_shape(input, builder, depth - 1), i, number * 64);
-    return kind == 1 ? bbv_build_repeat(builder, parts[0], number + 1, (int64_t)take(input, 2))
-                     : bbv_build_list(builder, parts, 3);
-}
-
 static void append(struct input *input, struct bbv_log *log)
 {
     static const char DATA[2048];
     struct bbv_builder builder = {0};
-    struct bbv_shape shape = make_shape(input, &builder, 3);
-    struct bbv_layout view = bbv_build_layout(&builder, shape, (int64_t)take(input, 3));
+    struct bbv_layout view = take_layout(input, &builder);
     struct bbv_write write = {.buffer = {&BBV_LAYOUT_BYTES, (intptr_t)DATA}, .view = &view};
     write.origin = (int64_t)take(input, 2);
     write.position = (int64_t)take(input, 2);
