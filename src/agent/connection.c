@@ -22,10 +22,32 @@ static void hang_up(struct bbv_connection *connection)
     bbv_kept_close(&connection->socket);
 }
 
+/* Takes the place of an idle connection to that address or, with NULL, an empty one. */
 static struct place *take_place(const union bbv_address *address)
 {
-    struct place *place = &places[XXH3_64bits(address, sizeof *address) % IDLE_CONNECTIONS];
-    return atomic_flag_test_and_set(&place->taken) ? NULL : place;
+    for (struct place *place = places; place < places + IDLE_CONNECTIONS; place++) {
+        if (atomic_flag_test_and_set(&place->taken))
+            continue;
+        if (address ? place->full && !memcmp(place->connection.address.words, address->words, sizeof *address) : !place->full)
+            return place;
+        atomic_flag_clear(&place->taken);
+    }
+    return NULL;
+}
+
+/* With no empty place, each makes way in turn. */
+static struct place *make_place(void)
+{
+    static _Atomic unsigned turn;
+    struct place *place = take_place(NULL);
+    if (place)
+        return place;
+    place = &places[turn++ % IDLE_CONNECTIONS];
+    if (atomic_flag_test_and_set(&place->taken))
+        return NULL;
+    if (place->full)
+        hang_up(&place->connection);
+    return place;
 }
 
 static bool reuse(struct bbv_connection *connection, const union bbv_address *address)
@@ -33,17 +55,13 @@ static bool reuse(struct bbv_connection *connection, const union bbv_address *ad
     struct place *place = take_place(address);
     if (!place)
         return false;
-    bool found =
-        place->full && !memcmp(place->connection.address.words, address->words, sizeof *address);
-    if (found)
-        *connection = place->connection;
-    place->full &= !found;
+    *connection = place->connection;
+    place->full = false;
     atomic_flag_clear(&place->taken);
-    int fd = found ? bbv_kept_fd(&connection->socket) : -1;
+    int fd = bbv_kept_fd(&connection->socket);
     if (fd >= 0 && bbv_await_socket(fd, POLLRDHUP, 0))
         return true;
-    if (found)
-        hang_up(connection);
+    hang_up(connection);
     return false;
 }
 
@@ -108,13 +126,11 @@ int64_t bbv_connection_close(struct bbv_connection *connection)
     while (!error && answer == BBV_STILL_WORKING)
         error = bbv_receive_all(connection->socket.fd, &answer, sizeof answer);
     connection->owed = false;
-    struct place *place = error || answer < 0 ? NULL : take_place(&connection->address);
+    struct place *place = error || answer < 0 ? NULL : make_place();
     if (!place) {
         hang_up(connection);
         return error ? error : bbv_max(answer, -EHWPOISON);
     }
-    if (place->full)
-        hang_up(&place->connection);
     place->connection = *connection;
     place->full = true;
     atomic_flag_clear(&place->taken);

@@ -5,11 +5,11 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <malloc.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 /* A launcher waits for its pipes to close, and a network card's descriptors are not ours. */
@@ -40,8 +40,15 @@ static void shed_limits(void)
     struct rlimit files;
     if (!getrlimit(RLIMIT_NOFILE, &files))
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
-    /* Windows go back to the system when they are freed, whichever thread had them. */
-    mallopt(M_MMAP_THRESHOLD, 128 * BBV_KIB);
+    /* Ranks poll on every core. With a short time slice, a thread that wakes runs at once. */
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime, deadline, period;
+    } slice = {.size = sizeof slice, .nice = getpriority(PRIO_PROCESS, 0), .runtime = 100 * BBV_MICROSECOND};
+    syscall(SYS_sched_setattr, 0, &slice, 0);
 }
 
 static int run(int argc, char **argv)

@@ -9,7 +9,6 @@
 #define LEAST_CHUNK (128 * BBV_KIB)
 #define MOST_CHUNKS 32768
 
-#define LONG_EXTENT (256 * BBV_KIB)
 
 struct bbv_chunk {
     struct bbv_span span;    /* in the destination */
@@ -30,7 +29,7 @@ struct bbv_cursor {
 
 bool bbv_extents_long(int64_t bytes, int64_t extents)
 {
-    return extents <= 4 || bytes / extents >= LONG_EXTENT;
+    return extents <= 4 || bytes / extents >= BBV_LONG_EXTENT;
 }
 
 /* The part of a record's span that an interrupted write-back has not landed. */

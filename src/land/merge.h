@@ -46,6 +46,8 @@ int64_t bbv_merge_next(struct bbv_merge *merge, int64_t from, int64_t unit);
 void bbv_merge_visit(struct bbv_merge *merge, struct bbv_span window, bbv_data_sink *sink,
                      void *context);
 
+#define BBV_LONG_EXTENT (256 * BBV_KIB)
+
 /* Whether landing this many bytes in this many writes runs near the destination's full speed. */
 bool bbv_extents_long(int64_t bytes, int64_t extents);
 

@@ -78,6 +78,7 @@ struct bbv_own {
     struct bbv_log log, held_log;
     bool log_busy; /* with a collective write that is prepared */
     bool unmarkable;
+    _Atomic bool wrote_alone; /* to the homes, since the last collective write */
     struct bbv_told told;
     int descriptor; /* the program's own on the destination that was last seen */
     struct bbv_probe probe;

@@ -73,7 +73,8 @@ static int take_vote(struct share *share)
                           .meets_held = pending.touches_held,
                           .negated_homed_lo = pending.homed.hi ? -pending.homed.lo : -BBV_LIMIT,
                           .homed_hi = pending.homed.hi,
-                          .bytes = write->bytes,
+                          .wrote_alone = file->own.wrote_alone && atomic_exchange(&file->own.wrote_alone, false),
+.bytes = write->bytes,
                           .willing_bytes = share->opinion ? 0 : write->bytes,
                           .runs = writes ? bbv_runs_of(write) : 0,
                           .reach = writes ? write->span.hi - write->span.lo : 0,
@@ -146,7 +147,7 @@ static int hold(struct share *share)
     struct bbv_ledger *ledger = file->own.ledger;
     const struct bbv_vote *vote = &share->vote;
     bool notes = file->agreed.member && bbv_file_leads(file) && vote->bytes;
-    if (notes && !bbv_extents_long(vote->bytes, vote->runs))
+    if (notes && vote->bytes / vote->runs < BBV_LONG_EXTENT)
         bbv_ledger_signals(ledger)->crumbs = true;
     if (notes)
         bbv_group_begin_held(ledger, bbv_census_span(&vote->census));

@@ -30,6 +30,6 @@ void bbv_history_note(struct bbv_history *history, const struct bbv_terms *terms
 
 bool bbv_history_likely_met(struct bbv_history *history, const struct bbv_vote *vote, bool met)
 {
-    history->homeward = met ? HOMEWARD : bbv_max(history->homeward - 1, 0);
+    history->homeward = met || vote->wrote_alone ? HOMEWARD : bbv_max(history->homeward - 1, 0);
     return history->homeward && vote->bytes < vote->writers * LARGE_SHARE;
 }

@@ -16,6 +16,7 @@ struct bbv_vote {
     struct bbv_census census;
     int64_t problem, opinion; /* reasons why it cannot, and why it should not, be staged */
     int64_t unprepared, no_room, overdue, stopped, meets_held, negated_homed_lo, homed_hi;
+    int64_t wrote_alone; /* since the last vote */
     /* Sums. */
     int64_t bytes, willing_bytes, runs, reach, writers;
 };
