@@ -4,6 +4,7 @@
 #include "mpi/lingering.h"
 #include "mpi/replay.h"
 #include "mpi/sync.h"
+#include "mpi/view.h"
 #include "recovery/attach.h"
 #include "recovery/lease.h"
 #include "store/pending.h"
@@ -135,7 +136,7 @@ void bbv_file_free(struct bbv_file *file)
 {
     let_go(file);
     bbv_team_leave(&file->team);
-    bbv_type_put(file->own.view.type);
+    bbv_view_release(&file->own.view);
     bbv_type_put(file->own.named_type);
     pthread_mutex_destroy(&file->own.mutex);
     free(file->own.name);

@@ -50,6 +50,7 @@ struct bbv_view {
     struct bbv_type *type;
     MPI_Datatype filetype, named_etype;
     MPI_Offset displacement;
+    MPI_Datatype keeper; /* holds the filetype, if MPI was given a shorter one */
 };
 
 /* This rank's. */

@@ -68,6 +68,15 @@ static int lock_all_nodes(struct bbv_file *file)
     }
 }
 
+static void share_lease(struct bbv_file *file)
+{
+    struct bbv_ledger *ledger = file->own.ledger;
+    int64_t began = bbv_now();
+    int64_t lasts = file->team.rank ? 0 : bbv_lease_for_group(ledger, bbv_file_fd(file), file->own.settings.buffer_size);
+    if (!BBV_AGREE(&file->team, &lasts) && lasts && bbv_file_leads(file))
+        bbv_lease_share(ledger, began + lasts);
+}
+
 /* No node cuts before all are locked, since a forward would bring bytes in behind the cut. Returns
  * 1 if there was anything to land. */
 static int replay_locked(struct bbv_file *file, enum bbv_replay kind)
@@ -78,6 +87,8 @@ static int replay_locked(struct bbv_file *file, enum bbv_replay kind)
     int error = BBV_AGREE(&file->team, &any);
     if (error || !any)
         return error || !leads ? error : bbv_ledger_finish_cut(ledger, BBV_CUT_ALL, 0);
+    if (file->agreed.member)
+        share_lease(file);
     struct bbv_crew crew = bbv_team_crew(&file->team, file->agreed.writers);
     struct bbv_landing landing = {
         .outlet = {.fd = bbv_file_fd(file),

@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#define MANY_RUNS 1024
+
 /* Shares of the file are summed as fractions of this. */
 #define WHOLE (INT64_C(1) << 40)
 
@@ -12,7 +14,7 @@ struct bbv_view bbv_default_view(void)
     return (struct bbv_view){.native = true,
                              .layout = BBV_LAYOUT_BYTES,
                              .etype_size = 1,
-                             .filetype = MPI_DATATYPE_NULL,
+                             .filetype = MPI_DATATYPE_NULL, .keeper = MPI_DATATYPE_NULL,
                              .named_etype = MPI_DATATYPE_NULL};
 }
 
@@ -89,6 +91,65 @@ static struct vote take_vote(struct bbv_file *file, const struct bbv_view *view,
     return vote;
 }
 
+/* MPI flattens a filetype, which can take longer than staging the data. One that only repeats a run
+ * tiles the file just as that run does alone, so MPI is given this instead; else NULL. */
+static MPI_Datatype shortened(const struct bbv_view *view)
+{
+    const struct bbv_layout *layout = &view->layout;
+    MPI_Datatype run;
+    MPI_Datatype tile = MPI_DATATYPE_NULL;
+    MPI_Aint first = 0;
+    MPI_Aint extent = 0;
+    if (view->problem || !layout->root || view->named_etype == MPI_DATATYPE_NULL || view->type->origin < 0)
+        return tile;
+    struct bbv_node node = bbv_node_at(layout->words, layout->root, layout->size);
+    int64_t bytes = node.size / node.count;
+    PMPI_Type_get_extent(view->named_etype, &first, &extent);
+    if (node.kind != BBV_NODE_REPEAT || node.child || node.count < MANY_RUNS || node.lo || node.stride <= bytes ||
+        layout->extent / node.count != node.stride || layout->extent % node.count || extent != view->etype_size ||
+        bytes % extent || node.stride % extent || bytes > INT_MAX ||
+        PMPI_Type_contiguous((int)(bytes / extent), view->named_etype, &run))
+        return tile;
+    if (!PMPI_Type_create_resized(run, 0, node.stride, &tile))
+        PMPI_Type_commit(&tile);
+    PMPI_Type_free(&run);
+    return tile;
+}
+
+void bbv_view_release(struct bbv_view *view)
+{
+    int finalized = 0;
+    if (view->keeper != MPI_DATATYPE_NULL && !PMPI_Finalized(&finalized) && !finalized)
+        PMPI_Type_free(&view->keeper);
+    bbv_type_put(view->type);
+}
+
+static int give_view(MPI_File handle, struct bbv_view *view, MPI_Offset displacement, MPI_Datatype etype,
+                     MPI_Datatype filetype, const char *representation, MPI_Info info)
+{
+    MPI_Datatype tile = shortened(view);
+    if (tile == MPI_DATATYPE_NULL)
+        return bbv_next.File_set_view(handle, displacement, etype, filetype, representation, info);
+    /* The program may free its type. A duplicate would copy all of it; this only refers to it. */
+    PMPI_Type_contiguous(0, filetype, &view->keeper);
+    int code = bbv_next.File_set_view(handle, view->origin, etype, tile, representation, info);
+    PMPI_Type_free(&tile);
+    return code;
+}
+
+int bbv_get_view(MPI_File handle, MPI_Offset *displacement, MPI_Datatype *etype,
+                 MPI_Datatype *filetype, char *representation)
+{
+    struct bbv_visit visit = bbv_enter(handle);
+    int code = visit.mpi->File_get_view(handle, displacement, etype, filetype, representation);
+    if (!code && visit.file && visit.file->own.view.keeper != MPI_DATATYPE_NULL) {
+        bbv_datatype_release(*filetype);
+        *filetype = bbv_datatype_within(visit.file->own.view.keeper);
+        *displacement = visit.file->own.view.displacement;
+    }
+    return bbv_leave(&visit, code);
+}
+
 int bbv_set_view(MPI_File handle, MPI_Offset displacement, MPI_Datatype etype,
                  MPI_Datatype filetype, const char *representation, MPI_Info info)
 {
@@ -104,9 +165,8 @@ int bbv_set_view(MPI_File handle, MPI_Offset displacement, MPI_Datatype etype,
                                  !unchanged(file, &view) || info != MPI_INFO_NULL ||
                                      strcmp(representation, "native") != 0);
     int code = !vote.changed ? MPI_SUCCESS
-                             : visit.mpi->File_set_view(handle, displacement, etype, filetype,
-                                                        representation, info);
-    struct bbv_type *spare = view.type;
+                             : give_view(handle, &view, displacement, etype, filetype, representation, info);
+    struct bbv_view spare = view;
     pthread_mutex_lock(&file->own.mutex);
     if (code == MPI_SUCCESS) {
         bbv_position_set(file, 0);
@@ -117,12 +177,12 @@ int bbv_set_view(MPI_File handle, MPI_Offset displacement, MPI_Datatype etype,
         /* The same type at another displacement is stored as the same layout. */
         view.digested = file->own.view.digested && view.type == file->own.view.type;
         view.digest = file->own.view.digest;
-        spare = file->own.view.type;
+        spare = file->own.view;
         file->own.view = view;
         file->own.position_in_mpi = true;
         file->agreed.ranks_tile = vote.share >= WHOLE && vote.bytes >= vote.hi + vote.negated_lo;
     }
     pthread_mutex_unlock(&file->own.mutex);
-    bbv_type_put(spare);
+    bbv_view_release(&spare);
     return bbv_leave(&visit, code);
 }

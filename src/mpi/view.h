@@ -5,5 +5,6 @@
 #include "mpi/file.h"
 
 struct bbv_view bbv_default_view(void);
+void bbv_view_release(struct bbv_view *view);
 
 #endif

@@ -260,7 +260,9 @@ static int stamp(struct edit *edit, bool lives)
     if (old.mark == BBV_MARK_NONE || changes.under_way)
         return 0;
     /* Another node's lease is not for this one to end. */
-    int error = old.nodes ? load(edit, true) : 0;
+    int error = old.nodes ? load(edit, false) : 0;
+    if (old.nodes && !error && may_stamp_for_group(edit, lives))
+        error = load(edit, true);
     if (!lives && !error && changed_by_others(edit))
         return 0;
     edit->stamp.lease = 0;
@@ -414,20 +416,20 @@ int bbv_mark_done(struct bbv_ledger *ledger, int fd)
     return end(&edit, error && error != -ENODATA ? error : forget(&edit));
 }
 
-static int extend_lease(struct edit *edit, int64_t needed, bool vouched)
+static int extend_lease(struct edit *edit, int64_t needed, bool vouched, bool for_all)
 {
     struct bbv_stamp *stamp = &edit->stamp;
     struct bbv_marker *marker = &edit->marker;
-    if (stamp->mark < BBV_MARK_OPEN || stamp->lease >= needed)
+    if (stamp->mark < BBV_MARK_OPEN || (stamp->lease >= needed && !for_all))
         return 0;
     /* One lease does for all the nodes of a group, however many they are. */
-    int error = load(edit, false);
+    int error = load(edit, for_all);
     if (!error && stamp->nodes && stamp->skew && edit->exists &&
         marker->lessee == BBV_MANY_LESSEES && marker->until - stamp->skew >= needed) {
         stamp->lease = marker->until - stamp->skew;
         return 0;
     }
-    if (error || (stamp->nodes && (error = load(edit, true))))
+    if (error || (stamp->nodes && !for_all && (error = load(edit, true))))
         return error;
     if (!edit->exists && stamp->has_marker && (!vouched || stamp->nodes))
         return -ENODATA;
@@ -436,7 +438,7 @@ static int extend_lease(struct edit *edit, int64_t needed, bool vouched)
         return error;
     bool taken = marker->lessee != BBV_NO_LESSEE && marker->lessee != stamp->node &&
                  marker->until > bbv_now() + stamp->skew;
-    marker->lessee = taken ? BBV_MANY_LESSEES : stamp->node;
+    marker->lessee = taken || for_all ? BBV_MANY_LESSEES : stamp->node;
     stamp->lease = needed + LEASE / 2;
     marker->until = bbv_max(marker->until, answered_until(stamp));
     return store(edit, edit->exists && !vouched);
@@ -450,7 +452,7 @@ static int lease_until(struct bbv_ledger *ledger, int fd, int64_t needed, bool v
     int error = begin(&edit, ledger, fd);
     if (error)
         return error;
-    error = extend_lease(&edit, needed, vouched);
+    error = extend_lease(&edit, needed, vouched, false);
     if (error != -ENODATA)
         bbv_ledger_set_stamp(ledger, &edit.stamp, NULL);
     return end(&edit, error);
@@ -472,6 +474,26 @@ bool bbv_change_covered(struct bbv_ledger *ledger, int64_t bytes)
 {
     return !bbv_changes_matter(bbv_ledger_mark(ledger)) ||
            bbv_ledger_stamp(ledger).lease >= needed_for(bytes);
+}
+
+int64_t bbv_lease_for_group(struct bbv_ledger *ledger, int fd, int64_t bytes)
+{
+    struct edit edit;
+    if (!bbv_ledger_stamp(ledger).nodes || begin(&edit, ledger, fd))
+        return 0;
+    int error = extend_lease(&edit, needed_for(bytes), true, true);
+    return end(&edit, error) ? 0 : bbv_max(edit.stamp.lease - bbv_now(), 0);
+}
+
+void bbv_lease_share(struct bbv_ledger *ledger, int64_t until)
+{
+    if (bbv_ledger_lock(ledger, BBV_LOCK_MARKER, F_WRLCK, true))
+        return;
+    struct bbv_stamp stamp = bbv_ledger_stamp(ledger);
+    stamp.lease = bbv_max(stamp.lease, until);
+    if (stamp.nodes)
+        bbv_ledger_set_stamp(ledger, &stamp, NULL);
+    bbv_ledger_unlock(ledger, BBV_LOCK_MARKER);
 }
 
 /* Without its lease a change is still right; only a recovery would be more careful than need be. */

@@ -36,6 +36,11 @@ int bbv_on_File_set_view(MPI_File fh, MPI_Offset disp, MPI_Datatype etype, MPI_D
     return bbv_set_view(fh, disp, etype, filetype, datarep, info);
 }
 
+int bbv_on_File_get_view(MPI_File fh, MPI_Offset *disp, MPI_Datatype *etype, MPI_Datatype *filetype, char *datarep)
+{
+    return bbv_get_view(fh, disp, etype, filetype, datarep);
+}
+
 int bbv_on_File_set_atomicity(MPI_File fh, int flag)
 {
     return bbv_set_atomicity(fh, flag);

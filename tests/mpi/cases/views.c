@@ -1,4 +1,4 @@
-/* Views so large that MPI is not given them until a call passes through. */
+/* Views of so many runs that MPI is slow to take them. */
 #include "cases.h"
 
 #include <limits.h>
@@ -181,7 +181,35 @@ static void large_view_beside_another_handle(void)
     finish(file, path, 20);
 }
 
-CASES = {CASE(large_view_staged),
+/* MPI is given one run in this view's place, and the program cannot tell. */
+static void large_view_that_repeats_a_run(void)
+{
+    MPI_File file = open_new();
+    MPI_Datatype column;
+    MPI_Type_create_subarray(2, (int[]){RUNS, ranks + 1}, (int[]){RUNS, 1}, (int[]){0, rank}, MPI_ORDER_C, MPI_INT, &column);
+    MPI_Type_commit(&column);
+    OK(MPI_File_set_view(file, 0, MPI_INT, column, "native", MPI_INFO_NULL));
+    MPI_Type_free(&column);
+    read_alone_then_together(file);
+
+    MPI_Offset displacement;
+    MPI_Datatype etype;
+    char representation[MPI_MAX_DATAREP_STRING];
+    int size;
+    OK(MPI_File_get_view(file, &displacement, &etype, &column, representation));
+    MPI_Type_size(column, &size);
+    EQUAL(size, 4 * RUNS);
+    EQUAL(displacement, 0);
+    OK(MPI_File_set_view(file, displacement, etype, column, representation, MPI_INFO_NULL));
+    MPI_Type_free(&column);
+    write_next(file, 0, RUNS + 100);
+    int found = 0;
+    OK(MPI_File_read_at(file, RUNS + 50, &found, 1, MPI_INT, IGNORE));
+    EQUAL(found, value_at(RUNS + 50));
+    finish(file, path, RUNS + 100);
+}
+
+CASES = {CASE(large_view_that_repeats_a_run), CASE(large_view_staged),
          CASE(large_view_read),
          CASE(large_view_beside_another_handle),
          CASE(large_view_of_a_file_that_moves),
