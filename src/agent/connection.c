@@ -17,8 +17,10 @@ static struct place {
 
 static void hang_up(struct bbv_connection *connection)
 {
-    /* A forked child may share the socket, so closing would not tell the agent. */
-    shutdown(bbv_kept_fd(&connection->socket), SHUT_RDWR);
+    /* A reset overtakes the data that has not been read, even if a forked child shares the socket.
+     */
+    (void)!connect(bbv_kept_fd(&connection->socket), &(struct sockaddr){.sa_family = AF_UNSPEC},
+                   sizeof(struct sockaddr));
     bbv_kept_close(&connection->socket);
 }
 
@@ -28,7 +30,9 @@ static struct place *take_place(const union bbv_address *address)
     for (struct place *place = places; place < places + IDLE_CONNECTIONS; place++) {
         if (atomic_flag_test_and_set(&place->taken))
             continue;
-        if (address ? place->full && !memcmp(place->connection.address.words, address->words, sizeof *address) : !place->full)
+        if (address ? place->full &&
+                          !memcmp(place->connection.address.words, address->words, sizeof *address)
+                    : !place->full)
             return place;
         atomic_flag_clear(&place->taken);
     }

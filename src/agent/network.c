@@ -55,6 +55,8 @@ int bbv_await_socket(int fd, short events, int64_t patience)
 int bbv_connect(const union bbv_address *address)
 {
     int fd = new_socket(address);
+    /* What a killed process has not yet got across must not arrive later. */
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
     return fd < 0
                ? fd
                : or_close(fd, connect(fd, &address->any, length_of(address)) && errno != EINPROGRESS
@@ -62,14 +64,23 @@ int bbv_connect(const union bbv_address *address)
                                   : bbv_await_socket(fd, POLLOUT, CONNECT_PATIENCE));
 }
 
+/* An agent that has yet to turn to this connection shows life, and sends nothing else meanwhile. */
+static int await_room(int fd)
+{
+    int64_t signs[64];
+    int error;
+    while ((error = bbv_await_socket(fd, POLLOUT, BBV_PATIENCE)) == -ETIMEDOUT &&
+           recv(fd, signs, sizeof signs, MSG_DONTWAIT) > 0)
+        continue;
+    return error;
+}
+
 int bbv_send_all(int fd, struct iovec *parts, size_t count, bool more)
 {
     struct msghdr message = {.msg_iov = parts, .msg_iovlen = count};
     while (message.msg_iovlen) {
         ssize_t sent = sendmsg(fd, &message, MSG_NOSIGNAL | MSG_DONTWAIT | (more ? MSG_MORE : 0));
-        int error = sent >= 0         ? 0
-                    : errno == EAGAIN ? bbv_await_socket(fd, POLLOUT, BBV_PATIENCE)
-                                      : bbv_errno();
+        int error = sent >= 0 ? 0 : errno == EAGAIN ? await_room(fd) : bbv_errno();
         if (error)
             return error;
         size_t left = sent < 0 ? 0 : (size_t)sent;

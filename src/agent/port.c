@@ -117,8 +117,7 @@ static void serve(uv_work_t *work)
         caller->length = 0;
         /* A lane's last thread must keep turning to the others. */
     } while (!caller->broken && caller->lane <= BBV_LANE_LAND &&
-             (request->unanswered ||
-              caller->ports->lanes[caller->lane].running < THREADS[caller->lane]) &&
+             caller->ports->lanes[caller->lane].running < THREADS[caller->lane] &&
              !bbv_await_socket(caller->fd, POLLIN, LINGER) && read_header(caller) &&
              lane_of(request) == caller->lane && bbv_request_admitted(request, &group));
 }

@@ -1,6 +1,7 @@
 #include "agent/settle.h"
 
 #include "agent/recall.h"
+#include "base/filesystem.h"
 #include "base/text.h"
 #include "order/rules.h"
 #include "recovery/drain.h"
@@ -12,9 +13,25 @@
 /* More homes than this are asked through node 0. */
 #define FEW_HOMES 16
 
+static bool cache_stale(const struct bbv_ledger *ledger)
+{
+    return bbv_ledger_signals(ledger)->bypassed != bbv_ledger_signals(ledger)->dropped;
+}
+
 bool bbv_may_be_due(const struct bbv_ledger *ledger)
 {
-    return bbv_ledger_any_pending(ledger) || bbv_ledger_sharing(ledger).homes_open;
+    return bbv_ledger_any_pending(ledger) || bbv_ledger_sharing(ledger).homes_open ||
+           cache_stale(ledger);
+}
+
+void bbv_refresh_cache(struct bbv_ledger *ledger, int fd)
+{
+    struct bbv_signals *signals = bbv_ledger_signals(ledger);
+    int64_t bypassed = signals->bypassed;
+    if (bypassed == signals->dropped)
+        return;
+    bbv_forget_cached(fd, BBV_EVERYTHING);
+    signals->dropped = bypassed;
 }
 
 /* The span that an access must settle. */
@@ -82,7 +99,7 @@ static int recall(struct bbv_ledger *ledger, struct bbv_span span, bool forwards
     if (answer < 0 && answer != -ETIMEDOUT)
         answer = bbv_ask_all(ledger, BBV_ASK_ALL_LAND);
     /* The group may have closed the file meanwhile. */
-    if (answer < 0 && bbv_may_be_due(ledger))
+    if (answer < 0 && (bbv_ledger_any_pending(ledger) || bbv_ledger_sharing(ledger).homes_open))
         return complain(ledger, answer);
     return answer > 0 ? BBV_LANDED : BBV_ASKED;
 }
@@ -97,6 +114,9 @@ int bbv_settle(struct bbv_ledger *ledger, int fd, struct bbv_span span, bool rea
     struct bbv_duties duties = bbv_before_access(&sharing, &pending);
     int settled =
         duties.recall || duties.forward ? recall(ledger, span, duties.forward) : BBV_NOTHING_DUE;
+    if (pending.touches_homed || pending.touches_held)
+        bbv_forget_cached(fd, span);
+    bbv_refresh_cache(ledger, fd);
     return settled >= 0 && bbv_ledger_pending(ledger, span).touches ? bbv_land_here(ledger, fd)
                                                                     : settled;
 }
@@ -109,6 +129,7 @@ int bbv_settle_unordered(struct bbv_ledger *ledger, int fd)
         bbv_before_unordered(&sharing, &pending).stop ? bbv_ask_all(ledger, BBV_ASK_ALL_STOP) : 0;
     if (answer < 0 && bbv_ledger_sharing(ledger).members)
         return complain(ledger, answer);
+    bbv_refresh_cache(ledger, fd);
     return bbv_ledger_holds_data(ledger) ? bbv_land_here(ledger, fd)
            : answer > 0                  ? BBV_LANDED
                                          : BBV_NOTHING_DUE;
@@ -127,6 +148,9 @@ int64_t bbv_staged_end(struct bbv_ledger *ledger, int fd)
     struct bbv_pending pending = bbv_ledger_pending(ledger, BBV_NOTHING);
     bool elsewhere = bbv_ledger_sharing(ledger).homes_open || pending.held_end || pending.homed.hi;
     int64_t end = elsewhere ? bbv_ask_all(ledger, BBV_ASK_ALL_END) : pending.end;
+    if (pending.held_end || pending.homed.hi)
+        bbv_forget_cached(fd, BBV_NOTHING);
+    bbv_refresh_cache(ledger, fd);
     if (end >= 0 && end < BBV_LIMIT)
         return end;
     return end == -ETIMEDOUT ? complain(ledger, end)

@@ -22,6 +22,10 @@ int bbv_settle_unordered(struct bbv_ledger *ledger, int fd);
 /* For a write that is about to go to its homes. */
 int bbv_settle_for_homes(struct bbv_ledger *ledger, struct bbv_span span);
 
+/* Drops this node's cache if others have landed its writes since the last time. The functions above
+ * do so themselves. */
+void bbv_refresh_cache(struct bbv_ledger *ledger, int fd);
+
 /* This node's part alone: whether it has data that an access must wait for, and landing it all. */
 bool bbv_touches_here(struct bbv_ledger *ledger, int fd, struct bbv_span span, bool read);
 int bbv_land_here(struct bbv_ledger *ledger, int fd);

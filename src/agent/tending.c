@@ -21,8 +21,9 @@ struct held_file {
     int fd;
 };
 
-struct run {
+struct bbv_errand {
     uv_work_t work;
+    struct bbv_errand *next;
     enum bbv_task task;
     int64_t chosen_at;
     int result;
@@ -32,17 +33,17 @@ struct bbv_charge {
     struct bbv_watch watch;
     struct bbv_charge *next;
     struct bbv_tending *tending;
-    struct run runs[2]; /* a landing and a chore */
+    struct bbv_errand runs[2]; /* a landing and a chore */
     struct held_file *files;
     int lent;
     bool over, gave_up;
-    int64_t added_at, looked_at, shown_at, stamped_at, polled_at, failed_at, failures,
+    int64_t added_at, looked_at, shown_at, stamped_at, polled_at, failed_at, gave_way_at, failures,
         declined_bytes;
 };
 
 static void work(uv_work_t *request)
 {
-    struct run *run = (struct run *)request;
+    struct bbv_errand *run = (struct bbv_errand *)request;
     run->result = bbv_watch_run(request->data, run->task, run->chosen_at);
 }
 
@@ -51,6 +52,7 @@ static void conclude_landing(struct bbv_charge *charge, enum bbv_task task, int 
     struct bbv_facts facts = bbv_ledger_facts(charge->watch.ledger);
     charge->declined_bytes = result == -EAGAIN ? facts.bytes : 0;
     charge->over |= task == BBV_TASK_RECOVER;
+    charge->gave_way_at = result == -EINTR ? bbv_now() : 0;
     if (task < BBV_TASK_URGENT && (result == -EAGAIN || result == -EINTR))
         return;
     charge->failures = result ? charge->failures + 1 : 0;
@@ -59,10 +61,12 @@ static void conclude_landing(struct bbv_charge *charge, enum bbv_task task, int 
         bbv_ledger_fail(charge->watch.ledger, result, NULL);
 }
 
+static void start_waiting(struct bbv_tending *tending, bool chore);
+
 static void conclude(uv_work_t *request, int status)
 {
     (void)status;
-    struct run *run = (struct run *)request;
+    struct bbv_errand *run = (struct bbv_errand *)request;
     struct bbv_charge *charge = request->data;
     if (run->task <= BBV_TASK_RECOVER)
         conclude_landing(charge, run->task, run->result);
@@ -70,24 +74,44 @@ static void conclude(uv_work_t *request, int status)
     /* A marker that cannot be taken off is left to a drain, with its ledger. */
     charge->over |= run->task == BBV_TASK_RETIRE && run->result < 0 && ++charge->failures > 2;
     bool at_once = run->task != BBV_TASK_RETIRE || run->result > 0;
-    charge->tending->running[run->task > BBV_TASK_RECOVER]--;
+    charge->tending->queues[run->task > BBV_TASK_RECOVER].running--;
+    start_waiting(charge->tending, run->task > BBV_TASK_RECOVER);
     run->task = BBV_NO_TASK;
     if (at_once)
         bbv_tending_wake(charge->tending);
 }
 
-static bool start(struct bbv_charge *charge, enum bbv_task task)
+static bool is_urgent(enum bbv_task task)
 {
-    struct bbv_tending *tending = charge->tending;
+    return task == BBV_TASK_URGENT || task == BBV_TASK_AGED;
+}
+
+static void start_waiting(struct bbv_tending *tending, bool chore)
+{
+    struct bbv_queue *queue = &tending->queues[chore];
+    for (struct bbv_errand *run;
+         (run = queue->first) &&
+         queue->running < (chore ? BBV_MOST_CHORES : BBV_MOST_LANDINGS - !is_urgent(run->task));
+         queue->running++) {
+        queue->first = run->next;
+        uv_queue_work(tending->timer.loop, &run->work, work, conclude);
+    }
+}
+
+static void start(struct bbv_charge *charge, enum bbv_task task)
+{
+    if (!task)
+        return;
     bool chore = task > BBV_TASK_RECOVER;
-    bool urgent = task == BBV_TASK_URGENT || task == BBV_TASK_AGED;
-    if (!task || tending->running[chore] >= (chore ? BBV_MOST_CHORES : BBV_MOST_LANDINGS - !urgent))
-        return false;
-    tending->running[chore]++;
-    struct run *run = &charge->runs[chore];
-    *run = (struct run){.work.data = charge, .task = task, .chosen_at = charge->looked_at};
-    uv_queue_work(tending->timer.loop, &run->work, work, conclude);
-    return true;
+    struct bbv_queue *queue = &charge->tending->queues[chore];
+    struct bbv_errand *run = &charge->runs[chore];
+    *run = (struct bbv_errand){.work.data = charge, .task = task, .chosen_at = charge->looked_at};
+    struct bbv_errand **place =
+        !queue->first || is_urgent(task) ? &queue->first : &queue->last->next;
+    run->next = *place;
+    *place = run;
+    queue->last = run->next ? queue->last : run;
+    start_waiting(charge->tending, chore);
 }
 
 /* What one look at a ledger has found. */
@@ -112,6 +136,8 @@ static enum bbv_task choose_landing(const struct bbv_charge *charge, const struc
         return BBV_TASK_AGED;
     if (signals->hurry >= since || look->deserted || charge->tending->terminated)
         return BBV_TASK_URGENT;
+    if (look->now - charge->gave_way_at < EASY)
+        return BBV_NO_TASK;
     if (closed_at)
         return look->quiet || look->now - closed_at > BBV_COURTESY ? BBV_TASK_FINISH : BBV_NO_TASK;
     /* Short extents are looked at again when half as much again has come. */
@@ -151,19 +177,22 @@ static void start_chore(struct bbv_charge *charge, const struct look *look)
         if (!charge->gave_up)
             start(charge, BBV_TASK_GIVE_UP);
     } else if (closed_at && unfinished) {
-        if ((look->stamp.mark == BBV_MARK_OPEN ||
-             look->now - bbv_max(charge->shown_at, closed_at) > HEARTBEAT) &&
-            start(charge, BBV_TASK_SHOW_LIFE))
+        if (look->stamp.mark == BBV_MARK_OPEN ||
+            look->now - bbv_max(charge->shown_at, closed_at) > HEARTBEAT) {
+            start(charge, BBV_TASK_SHOW_LIFE);
             charge->shown_at = look->now;
+        }
     } else if (!look->held) {
         if (!charge->lent)
             start(charge, BBV_TASK_RETIRE);
     } else if (look->now >= next_poll(charge, look)) {
-        charge->polled_at = start(charge, BBV_TASK_YIELD) ? look->now : charge->polled_at;
+        start(charge, BBV_TASK_YIELD);
+        charge->polled_at = look->now;
     } else if (!busy && look->quiet && !changes.under_way &&
                look->now - changes.last_ended_at > 2 * BBV_QUIET &&
                look->now - charge->stamped_at > EASY && stamp_due(charge, look)) {
-        charge->stamped_at = start(charge, BBV_TASK_STAMP) ? look->now : charge->stamped_at;
+        start(charge, BBV_TASK_STAMP);
+        charge->stamped_at = look->now;
     }
 }
 
@@ -205,7 +234,7 @@ static int64_t tend_swept(struct bbv_charge *charge)
     return charge->over ? OVER : SLOW;
 }
 
-/* Does what is due. Returns the time until the next look: BBV_LIMIT if a rank will call. */
+/* Does what is due. Returns the time until the next look, or OVER. */
 static int64_t tend(struct bbv_charge *charge)
 {
     if (charge->watch.found < 0)
@@ -229,9 +258,10 @@ static int64_t tend(struct bbv_charge *charge)
         !charge->tending->job_lives)
         return brisk || charge->watch.closed_at ? EASY : SLOW;
     look.signals->agent_asleep = true;
-    return bbv_ledger_holds_data(charge->watch.ledger)
-               ? 0
-               : bbv_max(next_poll(charge, &look) - look.now, BRISK);
+    int64_t poll_at = next_poll(charge, &look);
+    return bbv_ledger_holds_data(charge->watch.ledger) ? 0
+           : poll_at == BBV_LIMIT                      ? HEARTBEAT
+                                                       : bbv_max(poll_at - look.now, BRISK);
 }
 
 static void closed_file(uv_fs_t *request)
@@ -290,7 +320,7 @@ static void tend_all(uv_timer_t *timer)
         int64_t next = tend(charge);
         let_go_of_files(charge, next == OVER);
         if (next != OVER) {
-            any_due |= next < BBV_LIMIT / 2;
+            any_due = true;
             pause = bbv_min(pause, next);
             place = &charge->next;
             continue;
@@ -351,10 +381,13 @@ void bbv_tending_add(struct bbv_tending *tending, struct bbv_ledger *ledger, int
         return;
     }
     bbv_watch_start(&charge->watch, ledger, found);
-    charge->next = tending->charges;
     charge->tending = tending;
     charge->added_at = charge->stamped_at = charge->polled_at = bbv_now();
-    tending->charges = charge;
+    /* Files are finished in the order in which they came. */
+    struct bbv_charge **last = &tending->charges;
+    while (*last)
+        last = &(*last)->next;
+    *last = charge;
 }
 
 void bbv_tending_hold(struct bbv_tending *tending, int64_t nonce, int64_t serial, int fd)

@@ -13,11 +13,15 @@
 #define BBV_TENDING_THREADS (BBV_MOST_LANDINGS + BBV_MOST_CHORES + 1)
 
 struct bbv_charge;
+struct bbv_errand;
 
 struct bbv_tending {
     uv_timer_t timer;
     struct bbv_charge *charges;
-    int running[2]; /* landings and chores */
+    struct bbv_queue {
+        struct bbv_errand *first, *last;
+        int running;
+    } queues[2]; /* of landings and of chores */
     int ending;
     bool job_lives, terminated;
     int64_t job_gone_at, due_at, rested_at, caught_up_at;

@@ -97,11 +97,11 @@ static int finish(void *context, const char *name)
     int error = bbv_ledger_open(&ledger, ending->staging, name, NULL);
     if (error)
         return error == -ENOENT ? 0 : error;
-    /* What is in doubt, or has failed, has been reported. */
+    /* A file in doubt is somebody else's by now. */
     struct bbv_facts facts = bbv_ledger_facts(ledger);
     if (bbv_ledger_has_other(ledger, BBV_HOLDER)
             ? ending->dies
-            : facts.path[0] && !facts.error && !facts.superseded)
+            : facts.path[0] && facts.error != BBV_DOUBT && !facts.superseded)
         error = finish_everywhere(ledger);
     bbv_ledger_close(ledger);
     return error;

@@ -65,7 +65,7 @@ bool bbv_awaits_crumbs(const struct bbv_watch *watch)
            signals->gathered_at < BBV_LIMIT;
 }
 
-struct errand {
+struct attempt {
     struct bbv_watch *watch;
     enum bbv_task task;
     int64_t wanted, last_moved;
@@ -75,26 +75,26 @@ struct errand {
 static bool may_proceed(void *context, int64_t bytes)
 {
     (void)bytes;
-    const struct errand *errand = context;
-    const struct bbv_watch *watch = errand->watch;
+    const struct attempt *attempt = context;
+    const struct bbv_watch *watch = attempt->watch;
     const struct bbv_signals *signals = bbv_ledger_signals(watch->ledger);
-    return signals->wanted == errand->wanted &&
+    return signals->wanted == attempt->wanted &&
            (bbv_quiet_for(watch) >= BBV_QUIET ||
             signals->hurry >= bbv_ledger_facts(watch->ledger).since ||
-            (errand->task == BBV_TASK_FINISH && bbv_now() - watch->closed_at > BBV_COURTESY));
+            (attempt->task == BBV_TASK_FINISH && bbv_now() - watch->closed_at > BBV_COURTESY));
 }
 
 /* While ranks hold the file they answer for it, and so does a job that has not been out of sight.
  */
 static bool unanswered_for(void *context)
 {
-    struct errand *errand = context;
+    struct attempt *attempt = context;
     int64_t now = bbv_now();
     bool doubtful =
-        now - errand->last_moved > STALL || (!errand->watch->job_lives && !errand->examined);
-    errand->last_moved = now;
-    doubtful = doubtful && bbv_ledger_has_other(errand->watch->ledger, BBV_HOLDER) <= 0;
-    errand->examined |= doubtful;
+        now - attempt->last_moved > STALL || (!attempt->watch->job_lives && !attempt->examined);
+    attempt->last_moved = now;
+    doubtful = doubtful && bbv_ledger_has_other(attempt->watch->ledger, BBV_HOLDER) <= 0;
+    attempt->examined |= doubtful;
     return doubtful;
 }
 
@@ -102,8 +102,8 @@ static int land(struct bbv_watch *watch, enum bbv_task task, int64_t chosen_at)
 {
     struct bbv_ledger *ledger = watch->ledger;
     struct bbv_signals *signals = bbv_ledger_signals(ledger);
-    struct errand errand = {watch, task, signals->wanted, chosen_at, false};
-    struct bbv_witness witness = {true, unanswered_for, &errand};
+    struct attempt attempt = {watch, task, signals->wanted, chosen_at, false};
+    struct bbv_witness witness = {true, unanswered_for, &attempt};
     struct bbv_landing landing = {.outlet.fd = destination_of(watch),
                                   .durably = task == BBV_TASK_AGED && !signals->eager};
     if (task >= BBV_TASK_URGENT || landing.outlet.fd < 0)
@@ -111,7 +111,7 @@ static int land(struct bbv_watch *watch, enum bbv_task task, int64_t chosen_at)
 
     landing.only_if_long = task == BBV_TASK_LONG_EXTENTS;
     landing.proceed = may_proceed;
-    landing.context = &errand;
+    landing.context = &attempt;
     if (bbv_ledger_lock(ledger, BBV_LOCK_WRITER, F_WRLCK, false))
         return -EINTR;
     int error = bbv_land_leased(ledger, landing, witness);

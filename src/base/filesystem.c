@@ -5,7 +5,11 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <stdatomic.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
+
+#define LARGEST_FOLIO (2 * BBV_MIB)
 
 enum bbv_filesystem bbv_filesystem_kind(const struct statfs *system)
 {
@@ -61,4 +65,23 @@ int bbv_flush_client(int fd, bool durably)
         return fdatasync(fd) ? bbv_errno() : 0;
     int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
     return copy < 0 || close(copy) ? bbv_errno() : 0;
+}
+
+void bbv_forget_cached(int fd, struct bbv_span span)
+{
+    if (bbv_filesystem_local(bbv_filesystem_of(fd)))
+        return;
+    struct statx status;
+    syscall(SYS_statx, fd, "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_SIZE | STATX_CTIME,
+            &status);
+    /* Only whole folios are dropped. */
+    int64_t lo = bbv_round_down(span.lo, LARGEST_FOLIO);
+    int64_t bytes = bbv_round_up(span.hi, LARGEST_FOLIO) - lo;
+    if (bbv_span_empty(span) || posix_fadvise(fd, lo, bytes, POSIX_FADV_DONTNEED) != EBADF)
+        return;
+    int readable = bbv_reopen(fd, O_RDONLY);
+    if (readable >= 0) {
+        posix_fadvise(readable, lo, bytes, POSIX_FADV_DONTNEED);
+        close(readable);
+    }
 }

@@ -28,4 +28,7 @@ static inline bool bbv_filesystem_local(int kind)
  * would be after a close; `durably`, as after a sync. */
 int bbv_flush_client(int fd, bool durably);
 
+/* Has this client forget the file's size, and the bytes of a span, which another has written. */
+void bbv_forget_cached(int fd, struct bbv_span span);
+
 #endif

@@ -47,7 +47,9 @@ static void shed_limits(void)
         int32_t nice;
         uint32_t priority;
         uint64_t runtime, deadline, period;
-    } slice = {.size = sizeof slice, .nice = getpriority(PRIO_PROCESS, 0), .runtime = 100 * BBV_MICROSECOND};
+    } slice = {.size = sizeof slice,
+               .nice = getpriority(PRIO_PROCESS, 0),
+               .runtime = 100 * BBV_MICROSECOND};
     syscall(SYS_sched_setattr, 0, &slice, 0);
 }
 

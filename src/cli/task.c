@@ -66,6 +66,10 @@ void cli_stay_as_task(const struct bbv_settings *settings)
     if (child <= 0) {
         if (!child)
             prctl(PR_SET_PDEATHSIG, SIGKILL);
+        /* A launcher signals the whole process group, so the program would get each signal twice.
+         */
+        if (!child && !isatty(STDIN_FILENO))
+            setpgid(0, 0);
         signal(SIGCHLD, on_child);
         sigprocmask(SIG_SETMASK, &before, NULL);
         return;

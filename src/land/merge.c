@@ -9,7 +9,6 @@
 #define LEAST_CHUNK (128 * BBV_KIB)
 #define MOST_CHUNKS 32768
 
-
 struct bbv_chunk {
     struct bbv_span span;    /* in the destination */
     struct bbv_span stretch; /* in the log */

@@ -42,7 +42,7 @@
     X(File_delete, )                                                                               \
     X(File_sync, )                                                                                 \
     X(File_set_view, )                                                                             \
-    X(File_get_view, ) \
+    X(File_get_view, )                                                                             \
     X(File_set_atomicity, )                                                                        \
     X(File_set_size, )                                                                             \
     X(File_preallocate, )                                                                          \

@@ -56,7 +56,7 @@ int bbv_delete(const char *name, MPI_Info info);
 int bbv_set_view(MPI_File handle, MPI_Offset displacement, MPI_Datatype etype,
                  MPI_Datatype filetype, const char *representation, MPI_Info info);
 int bbv_get_view(MPI_File handle, MPI_Offset *displacement, MPI_Datatype *etype,
- MPI_Datatype *filetype, char *representation);
+                 MPI_Datatype *filetype, char *representation);
 int bbv_seek(MPI_File handle, MPI_Offset offset, int whence);
 int bbv_seek_shared(MPI_File handle, MPI_Offset offset, int whence);
 int bbv_get_position(MPI_File handle, MPI_Offset *position);

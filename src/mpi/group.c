@@ -29,7 +29,8 @@ int bbv_file_attend(struct bbv_file *file, bool afresh)
 bool bbv_group_at_rest(const struct bbv_file *file)
 {
     struct bbv_sharing sharing = bbv_ledger_sharing(file->own.ledger);
-    return file->agreed.member && (sharing.stopped || !sharing.introduced);
+    return file->agreed.member && (sharing.stopped || !sharing.introduced ||
+                                   (file->agreed.homes_serve && !sharing.homes_open));
 }
 
 static int find_port(struct bbv_file *file, union bbv_address *address)
@@ -58,13 +59,11 @@ static int introduce(struct bbv_file *file)
     union bbv_address *all = leads ? atomic_exchange(&team->channel->note, NULL) : NULL;
     if (leads && !all)
         all = calloc(2 * nodes, sizeof *all);
+    int error = !leads ? 0 : !all ? -ENOMEM : find_port(file, &own);
     struct {
         int64_t error, changed;
-    } any = {-(!leads ? 0
-               : !all ? -ENOMEM
-                      : find_port(file, &own)),
-             all && memcmp(all[team->node].words, own.words, sizeof own) != 0};
-    int error = BBV_AGREE(team, &any);
+    } any = {-error, all && memcmp(all[team->node].words, own.words, sizeof own) != 0};
+    error = BBV_AGREE(team, &any);
     error = bbv_first_error(error, (int)-any.error);
     if (!error && all && any.changed) {
         memset(all, 0, nodes * sizeof *all);
@@ -82,7 +81,10 @@ static int introduce(struct bbv_file *file)
 
 static enum bbv_reason give_up(struct bbv_file *file, int error)
 {
-    if (!atomic_exchange(&unreachable, true) && !file->team.rank)
+    static atomic_flag warned = ATOMIC_FLAG_INIT;
+    if (error == -ETIMEDOUT || error == -EHOSTUNREACH || error == -ENETUNREACH || error == -ENODEV)
+        unreachable = true;
+    if (!file->team.rank && !atomic_flag_test_and_set(&warned))
         bbv_say(BBV_WARN,
                 "the agents cannot reach each other (%s), so files that span nodes are written "
                 "natively; check BBVIEW_INTERFACE",

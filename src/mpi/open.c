@@ -1,5 +1,6 @@
 /* Opening a file: a new handle takes its place among the ways to it. */
 #include "agent/settle.h"
+#include "base/filesystem.h"
 #include "mpi/ballot.h"
 #include "mpi/claim.h"
 #include "mpi/close.h"
@@ -126,6 +127,8 @@ static int settle_in(struct bbv_file *file, const struct bbv_opening *opening,
     if (result < 0)
         return result;
     file->own.must_fence = result;
+    if (all->marked && !agreed->claims && bbv_file_leads(file))
+        bbv_forget_cached(bbv_file_fd(file), BBV_EVERYTHING);
     /* An independent write cannot ask the other ranks to get ready for it. */
     int64_t at_rest = agreed->homes_serve && bbv_file_writes(file) && !agreed->never;
     if (at_rest) {

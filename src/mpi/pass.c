@@ -100,6 +100,8 @@ static int hand_over(struct bbv_operation *op, const struct bbv_access *access,
         file->own.tally.reasons[reason]++;
         file->own.tally.bytes_passed += code ? 0 : op->write.bytes;
         file->own.passed_since_sync = true;
+        if (changes && !file->agreed.terms.local)
+            bbv_ledger_signals(file->own.ledger)->passed++;
         op->passed = true;
     }
     return code;
@@ -170,9 +172,7 @@ struct bbv_census bbv_census_of(const struct bbv_operation *op)
 {
     struct bbv_span span = op->write.span;
     return (struct bbv_census){op->problem == BBV_BAD_ARGUMENT,
-                               op->file->agreed.member
-                                   ? bbv_ledger_any_pending(op->file->own.ledger)
-                                   : bbv_may_be_due(op->file->own.ledger),
+                               bbv_may_be_due(op->file->own.ledger),
                                bbv_span_empty(span) ? -BBV_LIMIT : -span.lo, span.hi};
 }
 
@@ -206,6 +206,8 @@ int bbv_pass_together(struct bbv_operation *op, enum bbv_reason reason,
         int64_t touches =
             bbv_file_leads(file) &&
             (strange || bbv_touches_here(file->own.ledger, bbv_file_fd(file), span, true));
+        if (bbv_file_leads(file))
+            bbv_refresh_cache(file->own.ledger, bbv_file_fd(file));
         BBV_AGREE(&file->team, &touches);
         int error = touches ? bbv_replay(file, cause, BBV_REPLAY_PLAIN) : 0;
         if (error)

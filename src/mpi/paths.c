@@ -1,4 +1,5 @@
 /* Calls that name a file rather than hold it: MPI_File_delete and the process's own POSIX calls. */
+#include "base/filesystem.h"
 #include "mpi/destination.h"
 #include "mpi/file.h"
 #include "mpi/lingering.h"
@@ -70,6 +71,8 @@ static int settle(int fd, const struct bbv_sighting *seen, enum bbv_purpose purp
         marked = bbv_first_error(bbv_strangers_await(fd, path, 0, false), 1);
     if (!result && !own && !marked)
         note_unmarked(seen, began);
+    if (!own && (result > 0 || marked > 0))
+        bbv_forget_cached(fd, BBV_EVERYTHING);
     close(fd);
     /* Whoever may not read a file's markers cannot be its job. */
     return result < 0                                                     ? result

@@ -72,7 +72,9 @@ static void share_lease(struct bbv_file *file)
 {
     struct bbv_ledger *ledger = file->own.ledger;
     int64_t began = bbv_now();
-    int64_t lasts = file->team.rank ? 0 : bbv_lease_for_group(ledger, bbv_file_fd(file), file->own.settings.buffer_size);
+    int64_t lasts = file->team.rank ? 0
+                                    : bbv_lease_for_group(ledger, bbv_file_fd(file),
+                                                          file->own.settings.buffer_size);
     if (!BBV_AGREE(&file->team, &lasts) && lasts && bbv_file_leads(file))
         bbv_lease_share(ledger, began + lasts);
 }
@@ -149,5 +151,9 @@ int bbv_replay(struct bbv_file *file, enum bbv_cause cause, enum bbv_replay kind
     bbv_file_note_flush(file, cause == BBV_BY_CLOSE ? BBV_NOTHING : BBV_EVERYTHING, cause, landed);
     if (!error && member && bbv_file_leads(file))
         bbv_group_note(ledger, kind == BBV_REPLAY_STOP ? BBV_ALL_STOPPED : BBV_ALL_LANDED, &before);
-    return kind == BBV_REPLAY_STOP ? bbv_team_error(&file->team, error) : error;
+    if (member && bbv_file_leads(file))
+        bbv_refresh_cache(ledger, bbv_file_fd(file));
+    /* No rank goes on before its node's ledger and cache are up to date. */
+    return member && (any.pending || kind == BBV_REPLAY_STOP) ? bbv_team_error(&file->team, error)
+                                                              : error;
 }

@@ -13,7 +13,8 @@ static MPI_Offset end_position(struct bbv_file *file)
     struct bbv_span two;
     MPI_Offset size;
     if (view->problem || !view->layout.size ||
-        !(bbv_layout_contiguous(&view->layout) || view->keeper != MPI_DATATYPE_NULL || bbv_ledger_facts(file->own.ledger).used ||
+        !(bbv_layout_contiguous(&view->layout) || view->keeper != MPI_DATATYPE_NULL ||
+          bbv_ledger_facts(file->own.ledger).used ||
           bbv_ledger_sharing(file->own.ledger).introduced) ||
         !bbv_layout_span(&view->layout, view->origin, 0, 2 * view->layout.size, &two) ||
         bbv_file_size(file, &size))

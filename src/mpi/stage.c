@@ -1,6 +1,7 @@
 #include "mpi/stage.h"
 
 #include "agent/courier.h"
+#include "base/filesystem.h"
 #include "mpi/descriptors.h"
 #include "mpi/group.h"
 #include "mpi/position.h"
@@ -50,6 +51,20 @@ enum bbv_reason bbv_stage_opinion(struct bbv_operation *op)
                             op->began);
 }
 
+/* A write that this node's client still has would reach the file after one that another node lands.
+ */
+static int flush_passed_writes(struct bbv_file *file)
+{
+    struct bbv_signals *signals = bbv_ledger_signals(file->own.ledger);
+    int64_t passed = signals->passed;
+    int error = passed == signals->flushed ? 0 : bbv_flush_client(bbv_file_fd(file), false);
+    if (error)
+        signals->owed_error = error;
+    else
+        signals->flushed = passed;
+    return error;
+}
+
 static enum bbv_reason make_ready(struct bbv_operation *op)
 {
     struct bbv_own *own = &op->file->own;
@@ -60,6 +75,8 @@ static enum bbv_reason make_ready(struct bbv_operation *op)
         return BBV_DEVICE_MEMORY;
     if (!own->told.agent && bbv_file_attend(op->file, false))
         return BBV_NO_AGENT;
+    if (op->file->agreed.spans_nodes && flush_passed_writes(op->file))
+        return BBV_STAGING_ERROR;
     if (!bbv_one_run(write) && !own->view.digested) {
         own->view.digest = bbv_log_digest(&own->view.layout);
         own->view.digested = true;

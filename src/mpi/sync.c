@@ -7,6 +7,7 @@
 #include "mpi/group.h"
 #include "mpi/replay.h"
 #include "recovery/lease.h"
+#include "recovery/marker.h"
 #include "store/pending.h"
 #include "store/stamp.h"
 
@@ -53,12 +54,23 @@ static int sync_logs(struct bbv_file *file, bool forwards)
     return bbv_file_leads(file) ? bbv_ledger_sync(file->own.ledger) : 0;
 }
 
+/* A job that came after the last sync may have taken the marker off, and the group must make it
+ * anew. */
+static void check_marker(struct bbv_file *file)
+{
+    struct bbv_marker marker;
+    if (!file->team.rank && file->agreed.member && !bbv_group_at_rest(file) &&
+        bbv_marker_read(bbv_file_fd(file), bbv_marker_id(file->own.ledger), &marker) == -ENODATA)
+        bbv_group_stop(file->own.ledger);
+}
+
 static int sync_managed(struct bbv_file *file)
 {
     struct bbv_ledger *ledger = file->own.ledger;
     struct bbv_agreed *agreed = &file->agreed;
     pthread_mutex_lock(&file->own.mutex);
     bbv_descriptors_review(file);
+    check_marker(file);
     struct {
         int64_t passed, failed, pending, holding, at_rest;
     } any = {file->own.passed_since_sync,

@@ -14,7 +14,8 @@ struct bbv_view bbv_default_view(void)
     return (struct bbv_view){.native = true,
                              .layout = BBV_LAYOUT_BYTES,
                              .etype_size = 1,
-                             .filetype = MPI_DATATYPE_NULL, .keeper = MPI_DATATYPE_NULL,
+                             .filetype = MPI_DATATYPE_NULL,
+                             .keeper = MPI_DATATYPE_NULL,
                              .named_etype = MPI_DATATYPE_NULL};
 }
 
@@ -100,14 +101,16 @@ static MPI_Datatype shortened(const struct bbv_view *view)
     MPI_Datatype tile = MPI_DATATYPE_NULL;
     MPI_Aint first = 0;
     MPI_Aint extent = 0;
-    if (view->problem || !layout->root || view->named_etype == MPI_DATATYPE_NULL || view->type->origin < 0)
+    if (view->problem || !layout->root || view->named_etype == MPI_DATATYPE_NULL ||
+        view->type->origin < 0)
         return tile;
     struct bbv_node node = bbv_node_at(layout->words, layout->root, layout->size);
     int64_t bytes = node.size / node.count;
     PMPI_Type_get_extent(view->named_etype, &first, &extent);
-    if (node.kind != BBV_NODE_REPEAT || node.child || node.count < MANY_RUNS || node.lo || node.stride <= bytes ||
-        layout->extent / node.count != node.stride || layout->extent % node.count || extent != view->etype_size ||
-        bytes % extent || node.stride % extent || bytes > INT_MAX ||
+    if (node.kind != BBV_NODE_REPEAT || node.child || node.count < MANY_RUNS || node.lo ||
+        node.stride <= bytes || layout->extent / node.count != node.stride ||
+        layout->extent % node.count || extent != view->etype_size || bytes % extent ||
+        node.stride % extent || bytes > INT_MAX ||
         PMPI_Type_contiguous((int)(bytes / extent), view->named_etype, &run))
         return tile;
     if (!PMPI_Type_create_resized(run, 0, node.stride, &tile))
@@ -124,8 +127,9 @@ void bbv_view_release(struct bbv_view *view)
     bbv_type_put(view->type);
 }
 
-static int give_view(MPI_File handle, struct bbv_view *view, MPI_Offset displacement, MPI_Datatype etype,
-                     MPI_Datatype filetype, const char *representation, MPI_Info info)
+static int give_view(MPI_File handle, struct bbv_view *view, MPI_Offset displacement,
+                     MPI_Datatype etype, MPI_Datatype filetype, const char *representation,
+                     MPI_Info info)
 {
     MPI_Datatype tile = shortened(view);
     if (tile == MPI_DATATYPE_NULL)
@@ -164,8 +168,9 @@ int bbv_set_view(MPI_File handle, MPI_Offset displacement, MPI_Datatype etype,
     struct vote vote = take_vote(file, &view,
                                  !unchanged(file, &view) || info != MPI_INFO_NULL ||
                                      strcmp(representation, "native") != 0);
-    int code = !vote.changed ? MPI_SUCCESS
-                             : give_view(handle, &view, displacement, etype, filetype, representation, info);
+    int code = !vote.changed
+                   ? MPI_SUCCESS
+                   : give_view(handle, &view, displacement, etype, filetype, representation, info);
     struct bbv_view spare = view;
     pthread_mutex_lock(&file->own.mutex);
     if (code == MPI_SUCCESS) {

@@ -33,7 +33,8 @@ static enum bbv_reason stage(struct bbv_operation *op)
     struct bbv_file *file = op->file;
     if (file->agreed.spans_nodes) {
         file->own.wrote_alone = true;
-        return bbv_settle_for_homes(file->own.ledger, op->write.span) ? BBV_NO_AGENT : bbv_stage_at_homes(op);
+        return bbv_settle_for_homes(file->own.ledger, op->write.span) ? BBV_NO_AGENT
+                                                                      : bbv_stage_at_homes(op);
     }
     enum bbv_reason reason = bbv_stage_prepare(op);
     return reason ? reason : bbv_stage_commit(op);

@@ -62,23 +62,23 @@ static int take_vote(struct share *share)
     struct bbv_pending pending = file->agreed.member
                                      ? bbv_ledger_pending(file->own.ledger, write->span)
                                      : (struct bbv_pending){0};
-    share->vote =
-        (struct bbv_vote){.census = bbv_census_of(op),
-                          .problem = share->problem,
-                          .opinion = share->opinion,
-                          .unprepared = writes && !share->prepared,
-                          .no_room = share->no_room,
-                          .overdue = overdue(op),
-                          .stopped = bbv_group_at_rest(file),
-                          .meets_held = pending.touches_held,
-                          .negated_homed_lo = pending.homed.hi ? -pending.homed.lo : -BBV_LIMIT,
-                          .homed_hi = pending.homed.hi,
-                          .wrote_alone = file->own.wrote_alone && atomic_exchange(&file->own.wrote_alone, false),
-.bytes = write->bytes,
-                          .willing_bytes = share->opinion ? 0 : write->bytes,
-                          .runs = writes ? bbv_runs_of(write) : 0,
-                          .reach = writes ? write->span.hi - write->span.lo : 0,
-                          .writers = writes};
+    share->vote = (struct bbv_vote){
+        .census = bbv_census_of(op),
+        .problem = share->problem,
+        .opinion = share->opinion,
+        .unprepared = writes && !share->prepared,
+        .no_room = share->no_room,
+        .overdue = overdue(op),
+        .stopped = bbv_group_at_rest(file),
+        .meets_held = pending.touches_held,
+        .negated_homed_lo = pending.homed.hi ? -pending.homed.lo : -BBV_LIMIT,
+        .homed_hi = pending.homed.hi,
+        .wrote_alone = file->own.wrote_alone && atomic_exchange(&file->own.wrote_alone, false),
+        .bytes = write->bytes,
+        .willing_bytes = share->opinion ? 0 : write->bytes,
+        .runs = writes ? bbv_runs_of(write) : 0,
+        .reach = writes ? write->span.hi - write->span.lo : 0,
+        .writers = writes};
     return BBV_AGREE_AND_SUM(&file->team, &share->vote, bytes);
 }
 
@@ -123,7 +123,7 @@ static int reach_agreement(struct share *share)
                 return result;
             share->route = BBV_HOLD;
             made_room = true;
-            /* Space is returned, and the ledgers are brought up to date, after a replay. */
+            /* Space is returned by all ranks after a replay. */
             bbv_team_error(&file->team, 0);
         }
         if (share->route != BBV_HOLD || !vote->unprepared)

@@ -1,6 +1,7 @@
 #include "order/policy.h"
 
 #include <stdatomic.h>
+#include <string.h>
 
 /* The requests that staging must merge to make up for the fixed cost of a flush. */
 #define ENOUGH_REQUESTS 16
@@ -18,6 +19,8 @@
 #define LONG_LOCAL_RUN INT64_C(1536)
 #define FAR BBV_MIB
 #define FAR_WRITES_BORNE 2
+/* A file server is slow enough to wait and see whether a program comes back to its variables. */
+#define LONELY_WRITES_BORNE 32
 
 #define USUAL_NANOSECONDS_PER_BYTE 2
 #define SHORTEST_PAUSE (10 * BBV_MILLISECOND)
@@ -28,7 +31,10 @@ void bbv_policy_start(struct bbv_policy *policy, const struct bbv_terms *terms)
 {
     *policy = (struct bbv_policy){.terms = terms,
                                   .pause = last_pause,
-                                  .thin_spans = terms->waits_at_close ? last_thin_spans : 0};
+                                  .thin_spans =
+                                      terms->waits_at_close || terms->local ? last_thin_spans : 0};
+    /* Beside a page cache, a file counts as thin until its close shows otherwise. */
+    last_thin_spans += terms->local;
 }
 
 /* From here on the destination takes a run at full speed. */
@@ -67,6 +73,19 @@ static bool pause_hides(const struct bbv_policy *policy)
            (double)policy->pause >= per_byte * (double)policy->burst_bytes;
 }
 
+/* Whether a small write is the first in its part of the file. */
+static bool lonely(struct bbv_policy *policy, struct bbv_span span)
+{
+    uint64_t place = (uint64_t)(span.lo / FAR) * UINT64_C(0x9e3779b97f4a7c15) >> 52;
+    uint64_t bit = UINT64_C(1) << place % 64;
+    bool first = !(policy->visited[place / 64] & bit);
+    policy->visited[place / 64] |= bit;
+    /* A map that filled up would take every place for a known one. */
+    if (first && ++policy->places % 1024 == 0)
+        memset(policy->visited, 0, sizeof policy->visited);
+    return first && span.hi - span.lo < REQUEST_WORTH;
+}
+
 enum bbv_reason bbv_policy_judge(struct bbv_policy *policy, struct bbv_span span, int64_t bytes,
                                  int64_t runs, int64_t now)
 {
@@ -81,6 +100,9 @@ enum bbv_reason bbv_policy_judge(struct bbv_policy *policy, struct bbv_span span
     policy->last_end = span.hi;
     if (policy->terms->local && policy->far_writes >= FAR_WRITES_BORNE)
         return BBV_GAPS;
+    policy->lonely_writes = lonely(policy, span)
+                                ? bbv_min(policy->lonely_writes + 1, 2 * LONELY_WRITES_BORNE)
+                                : bbv_max(policy->lonely_writes - 2, 0);
     note_pause(policy, now);
     policy->burst_bytes += bytes;
     policy->written = bbv_span_hull(policy->written, span);
@@ -90,6 +112,8 @@ enum bbv_reason bbv_policy_judge(struct bbv_policy *policy, struct bbv_span span
         return BBV_STAGED;
     if (policy->terms->waits_at_close && run >= long_run(policy))
         return BBV_LONG_RUNS;
+    if (policy->terms->waits_at_close && policy->lonely_writes > LONELY_WRITES_BORNE && far)
+        return BBV_GAPS;
     if (policy->terms->local && policy->terms->waits_at_close && policy->terms->gathers &&
         runs > 1 && run >= SHORT_LOCAL_RUN)
         return BBV_FAST_DESTINATION;
@@ -142,7 +166,7 @@ void bbv_policy_close(struct bbv_policy *policy, int64_t now)
     if (policy->terms->always || (bbv_span_empty(policy->written) && !policy->thin_spans))
         return;
     note_pause(policy, now);
-    if (policy->terms->waits_at_close)
+    if (policy->terms->waits_at_close || policy->terms->local)
         bbv_policy_flush(policy, BBV_EVERYTHING);
     last_pause = policy->pause;
     last_thin_spans = policy->thin_spans;

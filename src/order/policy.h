@@ -28,6 +28,8 @@ struct bbv_policy {
     int64_t pause;                /* how long the program last computed after a write */
     int64_t thin_spans;           /* flushes in a row that came after only a few requests */
     int64_t last_end, far_writes; /* how many in a row lay far from the one before */
+    uint64_t visited[64];         /* a hashed map of the places that have been written */
+    int64_t places, lonely_writes;
     int64_t passed_bytes, passed_time;
 };
 

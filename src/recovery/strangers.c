@@ -1,11 +1,10 @@
 #include "recovery/strangers.h"
 
+#include "base/filesystem.h"
 #include "base/text.h"
 #include "recovery/marker.h"
 
-#include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
 
 /* An agent notices its job's death within the first time, and shows life more often than the next.
  */
@@ -80,13 +79,6 @@ static int give_up(const struct survey *survey, const char *path)
     return -error;
 }
 
-/* NFS would answer from its cache. */
-static void refresh(int fd)
-{
-    struct statx status;
-    statx(fd, "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_SIZE | STATX_CTIME, &status);
-}
-
 int bbv_strangers_await(int fd, const char *path, int64_t own, bool unclosed)
 {
     struct survey survey;
@@ -114,7 +106,7 @@ int bbv_strangers_await(int fd, const char *path, int64_t own, bool unclosed)
             break;
         }
         bbv_sleep(pause);
-        refresh(fd);
+        bbv_forget_cached(fd, BBV_NOTHING);
         result = 1;
     }
     if (asked)

@@ -77,8 +77,8 @@ int bbv_ledger_announce(struct bbv_ledger *ledger, enum bbv_presence presence, b
 /* 1, 0 or an error. Take an error for yes before removing anything, and for no before trusting. */
 int bbv_ledger_has_other(struct bbv_ledger *ledger, enum bbv_presence presence);
 
-/* Words through which the processes of a node tell each other things. No byte's place depends on
- * them. */
+/* Words through which the processes of a node tell each other things. Recovery needs none of them.
+ */
 struct bbv_signals {
     _Atomic int64_t wanted; /* grows when someone waits for the writer's lock */
     _Atomic int64_t hurry;  /* what was staged before this time is awaited */
@@ -89,6 +89,9 @@ struct bbv_signals {
     _Atomic bool yields;    /* the marker says that its ranks land when a stranger asks */
     _Atomic bool crumbs;    /* what the group's nodes hold would land in short writes */
     _Atomic bool eager;     /* the job's end may kill the agent, so it lands within a second */
+    /* Other nodes land what this one writes, behind its cache. The first of each pair counts what
+     * calls for the cache to be dropped or flushed, and the second how much has been seen to. */
+    _Atomic int64_t bypassed, dropped, passed, flushed;
     _Atomic int owed_error; /* of a flush that the program has not heard of */
     _Atomic int64_t hidden, write_backs, posix_flushes;
     _Atomic int64_t landed_bytes, landing_time;

@@ -183,8 +183,10 @@ void bbv_group_note(struct bbv_ledger *ledger, enum bbv_progress progress,
         bbv_ranges_add_all(&live->homed, &live->held);
         atomic_thread_fence(memory_order_release);
         live->held.count = 0;
-        if (progress != BBV_ALL_FORWARDED && live->sharing.sent == before->sent)
+        if (progress != BBV_ALL_FORWARDED && live->sharing.sent == before->sent) {
+            live->signals.bypassed += live->homed.count > 0;
             live->homed.count = live->known_size = 0;
+        }
         if (progress == BBV_ALL_STOPPED) {
             live->sharing.stopped = true;
             live->sharing.homes_open = false;
