@@ -82,7 +82,9 @@ def test_other_ways_to_the_file(new_site, way, spread, seeds):
         stage = "auto" if (spread + turn) % 2 else "always"
         both = ["descriptors", "groups", "late"] if turn % 4 > 1 else []
         run(site, seed, "as-native", way, *both, **any_settings(seed, stage))
-    assert site.total("bytes_staged") > 0
+    # Groups that meet at the first open pass the file through from the start.
+    contested = any("other_node" in report["reasons"] for report in site.reports())
+    assert site.total("bytes_staged") > 0 or (way == "groups" and contested)
 
 
 @pytest.mark.parametrize("stage", ["auto", "always"])

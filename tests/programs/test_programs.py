@@ -65,8 +65,7 @@ def test_mpi4py(site, debian_open_mpi, mode):
 @pytest.mark.parametrize("how", ["collective", "independent"])
 def test_h5py(site, debian_open_mpi, how, mode):
     site.run(sys.executable, HERE / "rows_h5py.py", site.file, 20, how, mode=mode)
-    staged = site.nodes == 1 or how == "collective"
-    assert site.total("bytes_staged" if staged else "bytes_passed") >= 20 * 4800 * site.ranks
+    assert site.total("bytes_staged") >= 20 * 4800 * site.ranks
 
 
 @modes

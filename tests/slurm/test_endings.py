@@ -36,8 +36,13 @@ ENDINGS = {
     "time-limit": Ending("wait", "TIMEOUT", options=("--time=1",)),
 }
 
+PRELOAD = "env BBVIEW_MODE={mode} LD_PRELOAD={prefix}/lib/libbbview.so"
 LAYERS = {
     "plugin": Layer("", "--bbview={mode}", ("safe", "burst", "detached"), tuple(ENDINGS)),
+    "run": Layer(None, "bbview run", ("safe",), ("crash", "abort", "scancel", "time-limit")),
+    "run-burst": Layer(None, "bbview run --mode {mode}", ("burst",), ("crash", "scancel")),
+    "preload": Layer(None, PRELOAD, ("safe", "burst"), ("abort",)),
+    "preload-later": Layer(None, PRELOAD, ("safe",), ("crash", "scancel", "sigkill"), pause=2),
 }
 
 

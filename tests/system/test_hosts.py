@@ -9,6 +9,21 @@ import pytest
 from support.harness import SOURCE
 
 
+def run_on_hosts(node, mode, program, **env):
+    build = node.build
+    if os.geteuid() != 0:
+        pytest.skip("needs root, for namespaces and mounts")
+    build.need(shutil.which("glusterfsd"), "GlusterFS")
+    del node.env["BBVIEW_INTERFACE"]
+    env |= {"LIBRARY": str(build.library), "BBVIEW_MODE": mode}
+    env |= {"OMPI_MCA_fcoll": "individual", "UCX_TLS": "self,posix"}
+    arguments = [SOURCE / "tests/system/two-hosts", build.launcher, build.program(program[0])]
+    result = node.bbview(*arguments, *program[1:], command=SOURCE / "scripts/with-gluster", env=env)
+    assert "libbbview" not in result.stderr
+    assert max(report["nodes"] for report in node.reports()) == 2
+    assert node.total("bytes_staged") > 0
+
+
 @pytest.mark.parametrize(
     "mode, program",
     [
@@ -20,18 +35,12 @@ from support.harness import SOURCE
         ("safe", ["cases", "recall_while_asleep", "shared/out.dat"]),
     ],
 )
-def test_separate_hosts(node, build, mode, program):
-    if os.geteuid() != 0:
-        pytest.skip("needs root, for namespaces and mounts")
-    build.need(shutil.which("glusterfsd"), "GlusterFS")
-    del node.env["BBVIEW_INTERFACE"]
-    env = {"LIBRARY": str(build.library), "BBVIEW_MODE": mode, "BBVIEW_BUFFER_SIZE": "3000"}
-    env |= {"OMPI_MCA_fcoll": "individual", "UCX_TLS": "self,posix", "COHERENT": "1"}
-    arguments = [SOURCE / "tests/system/two-hosts", build.launcher, build.program(program[0])]
-    result = node.bbview(*arguments, *program[1:], command=SOURCE / "scripts/with-gluster", env=env)
-    assert "libbbview" not in result.stderr
-    assert max(report["nodes"] for report in node.reports()) == 2
-    assert node.total("bytes_staged") > 0
+def test_separate_hosts(node, mode, program):
+    run_on_hosts(node, mode, program, COHERENT="1", BBVIEW_BUFFER_SIZE="3000")
+
+
+def test_a_client_that_caches_still_shows_a_rank_its_own_writes(node):
+    run_on_hosts(node, "safe", ["cases", "own_writes_read_back", "shared/new.dat"])
 
 
 @pytest.mark.parametrize(

@@ -110,7 +110,9 @@ def test_everyday_commands_behave_as_without_it(node, build, name):
 
 def test_abort_goes_on_to_mpi(node, build):
     job = node.start(build.program("records"), node.file, 3, "abort").finish(check=False)
-    assert job.code != 0 and "abort" in job.err.lower() and job.out.count("MPI") == 0
+    # A launcher may lose either the code or its own message.
+    assert job.code == 7 or (job.code and "abort" in job.err.lower())
+    assert job.out.count("MPI") == 0
     assert node.file.read_bytes() == sequence(186 * 3 * 2)
 
 

@@ -36,7 +36,8 @@ int bbv_on_File_set_view(MPI_File fh, MPI_Offset disp, MPI_Datatype etype, MPI_D
     return bbv_set_view(fh, disp, etype, filetype, datarep, info);
 }
 
-int bbv_on_File_get_view(MPI_File fh, MPI_Offset *disp, MPI_Datatype *etype, MPI_Datatype *filetype, char *datarep)
+int bbv_on_File_get_view(MPI_File fh, MPI_Offset *disp, MPI_Datatype *etype, MPI_Datatype *filetype,
+                         char *datarep)
 {
     return bbv_get_view(fh, disp, etype, filetype, datarep);
 }

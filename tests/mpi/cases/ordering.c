@@ -274,7 +274,27 @@ static void one_rank_comes_late(void)
     free(values);
 }
 
-CASES = {CASE(descriptors_beside_a_handle),
+/* Each rank has a place at every home, so some of its bytes land through another node's client. */
+static void own_writes_read_back(void)
+{
+    MPI_File file = open_new();
+    for (int round = 1; round <= 12; round++) {
+        MPI_Offset at = (2L << 20) * (round % 2) + 65536L * rank;
+        int *values = sequence(round, WORDS);
+        bool together = round > 6;
+        OK((together ? MPI_File_write_at_all : MPI_File_write_at)(file, at, values, WORDS, MPI_INT,
+                                                                  IGNORE));
+        memset(values, 0, 4L * WORDS);
+        OK((round % 3 ? MPI_File_read_at : MPI_File_read_at_all)(file, at, values, WORDS, MPI_INT,
+                                                                 IGNORE));
+        check_words(values, round, WORDS);
+        free(values);
+    }
+    OK(MPI_File_close(&file));
+}
+
+CASES = {CASE(own_writes_read_back),
+         CASE(descriptors_beside_a_handle),
          CASE(staging_resumes_without_the_descriptor),
          CASE(groups_take_turns),
          CASE(latecomer),

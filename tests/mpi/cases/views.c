@@ -186,7 +186,8 @@ static void large_view_that_repeats_a_run(void)
 {
     MPI_File file = open_new();
     MPI_Datatype column;
-    MPI_Type_create_subarray(2, (int[]){RUNS, ranks + 1}, (int[]){RUNS, 1}, (int[]){0, rank}, MPI_ORDER_C, MPI_INT, &column);
+    MPI_Type_create_subarray(2, (int[]){RUNS, ranks + 1}, (int[]){RUNS, 1}, (int[]){0, rank},
+                             MPI_ORDER_C, MPI_INT, &column);
     MPI_Type_commit(&column);
     OK(MPI_File_set_view(file, 0, MPI_INT, column, "native", MPI_INFO_NULL));
     MPI_Type_free(&column);
@@ -209,7 +210,8 @@ static void large_view_that_repeats_a_run(void)
     finish(file, path, RUNS + 100);
 }
 
-CASES = {CASE(large_view_that_repeats_a_run), CASE(large_view_staged),
+CASES = {CASE(large_view_that_repeats_a_run),
+         CASE(large_view_staged),
          CASE(large_view_read),
          CASE(large_view_beside_another_handle),
          CASE(large_view_of_a_file_that_moves),
