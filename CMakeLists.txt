@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(bbview VERSION 0.1.0 DESCRIPTION "A burst buffer for MPI-IO" LANGUAGES C)
+project(bbview VERSION 0.2.0 DESCRIPTION "A burst buffer for MPI-IO" LANGUAGES C)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)

@@ -31,7 +31,7 @@ const struct bbv_setting bbv_setting_table[BBV_SETTING_COUNT] = {
     {PREFIX "STAGE", "bbview_stage", NULL, BBV_SETTING_CHOICE, FIELD(stage), STAGES,
      "auto or always", "stage only where it pays, or always"},
     {PREFIX "CONSISTENCY", "bbview_consistency", NULL, BBV_SETTING_CHOICE, FIELD(consistency),
-     CONSISTENCIES, "posix or mpi", "how the program orders its accesses"},
+     CONSISTENCIES, "posix or mpi", "how handles on different communicators are ordered"},
     {PREFIX "DIRECT_IO", "direct_io", NULL, BBV_SETTING_CHOICE, FIELD(direct_io), DIRECTS,
      "auto, true or false", "stage with O_DIRECT"},
     {PREFIX "DIRECT_MIN", NULL, NULL, BBV_SETTING_SIZE, FIELD(direct_min), NULL, A_SIZE,

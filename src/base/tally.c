@@ -12,9 +12,9 @@ const struct bbv_label bbv_reasons[BBV_REASON_COUNT] = {
                               "too little is written between syncs, reads and closes to gain from "
                               "merging; do those less often"},
     [BBV_GAPS] = {"gaps", "the writes leave gaps that no rank fills; write whole records"},
-    [BBV_INDEPENDENT_ACROSS_NODES] = {"independent_across_nodes",
-                                      "write collectively, or set BBVIEW_CONSISTENCY=mpi if the "
-                                      "program keeps MPI's sync-barrier-sync rule"},
+    [BBV_INDEPENDENT_ACROSS_NODES] =
+        {"independent_across_nodes",
+         "reads or POSIX calls stopped the staging; a collective write or a sync resumes it"},
     [BBV_NONBLOCKING_ACROSS_NODES] = {"nonblocking_across_nodes",
                                       "use blocking collective writes; staged ones return quickly"},
     [BBV_SHARED_POINTER] = {"shared_pointer", "use ordered writes or explicit offsets"},
@@ -51,7 +51,7 @@ const struct bbv_label bbv_causes[BBV_CAUSE_COUNT] = {
     [BBV_BY_SYNC] = {"sync", "sync less often, or use BBVIEW_MODE=burst"},
     [BBV_BY_READ] = {"read", "read back less of what was just written"},
     [BBV_BY_PASSED_WRITE] = {"passed_write", NULL},
-    [BBV_BY_OVERLAP] = {"overlap", "nodes rewrite each other's ranges; turn fill values off"},
+    [BBV_BY_OVERLAP] = {"overlap", "nodes rewrite each other's ranges on a local disk"},
     [BBV_BY_RESIZE] = {"resize", NULL},
     [BBV_BY_OPEN] = {"open", NULL},
     [BBV_BY_POSIX] = {"posix", "the program also reaches the open file through POSIX calls"},

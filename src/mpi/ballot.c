@@ -148,6 +148,7 @@ static struct bbv_agreed conclude(const struct bbv_ballot *all, int amode, int n
         .share_loopback = all->network == -all->negated_network,
         .claims = !unmanaged && all->partial && all->strange_node &&
                   all->consistency == BBV_CONSISTENCY_POSIX,
+        .trusts = all->partial && all->consistency == BBV_CONSISTENCY_MPI,
         .eager = all->eager && all->mode == BBV_MODE_SAFE,
         /* ROMIO may not have opened the file on all ranks, and would write to another descriptor.
          */

@@ -90,7 +90,7 @@ int bbv_claim_finish(struct bbv_file *file, bool marked)
     int64_t own = own_marker(file, fd);
     if (claims && !bbv_strangers_present(fd, own, 0))
         return 0;
-    int error = bbv_strangers_await(fd, file->own.path, own, true);
+    int error = bbv_strangers_await(fd, file->own.path, own, !file->agreed.trusts);
     if (claims && bbv_strangers_present(fd, own, bbv_process.started_at))
         contest(file);
     /* A closed file that cannot be completed is not to be read. One that is being made anew may. */

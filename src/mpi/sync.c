@@ -82,7 +82,7 @@ static int sync_managed(struct bbv_file *file)
     BBV_AGREE(&file->team, &any);
     agreed->suspended = false;
 
-    bool lands = agreed->mode == BBV_MODE_SAFE || any.failed;
+    bool lands = agreed->mode == BBV_MODE_SAFE || agreed->trusts || any.failed;
     int error = lands         ? bbv_replay(file, BBV_BY_SYNC, BBV_REPLAY_SYNC)
                 : any.pending ? sync_logs(file, any.holding)
                               : 0;
