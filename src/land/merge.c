@@ -50,7 +50,7 @@ static int index_record(struct bbv_merge *merge, struct bbv_reader *source, int6
     bool joins = chunk && chunk->source == source && chunk->stretch.hi == offset &&
                  offset - chunk->stretch.lo < chunk_bytes;
     if (!joins) {
-        if (merge->chunk_count == merge->chunk_capacity) {
+        if (!merge->chunks || merge->chunk_count == merge->chunk_capacity) {
             int64_t capacity = (int64_t)merge->chunk_capacity;
             int64_t larger = bbv_max(2 * capacity, 32);
             if (!(chunk =

@@ -158,7 +158,10 @@ int bbv_file_fd(struct bbv_file *file)
     if (own->kept.fd < 0)
         return own->mpi_fd;
     fd = fcntl(own->mpi_fd, F_DUPFD_CLOEXEC, 0);
-    return fd < 0 ? bbv_errno() : (own->kept.fd = fd);
+    if (fd < 0)
+        return bbv_errno();
+    own->kept.fd = fd;
+    return fd;
 }
 
 struct bbv_file *bbv_file_after(int64_t after)

@@ -195,7 +195,7 @@ static void reduce_by_node(const struct tally *tally)
 int bbv_team_reduce(struct bbv_team *team, int64_t *words, size_t maxima, size_t count)
 {
     BBV_REQUIRE(maxima <= count && count <= BBV_TEAM_WORDS);
-    int64_t other[BBV_TEAM_WORDS];
+    int64_t other[BBV_TEAM_WORDS] = {0};
     struct tally tally = {team, words, other, maxima, count};
     if (team->channel && team->nodes > 1)
         reduce_by_node(&tally);

@@ -94,7 +94,7 @@ static enum bbv_route find_route(struct bbv_file *file, const struct bbv_vote *v
         BBV_AGREE(&file->team, &homed);
     }
     bool likely_met = bbv_history_likely_met(&agreed->history, vote, homed || vote->meets_held);
-    return bbv_route(
+    return bbv_choose_route(
         (struct bbv_meeting){vote->meets_held, homed, agreed->homes_serve, likely_met});
 }
 

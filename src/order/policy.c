@@ -20,7 +20,7 @@
 #define FAR BBV_MIB
 #define FAR_WRITES_BORNE 2
 /* A file server is slow enough to wait and see whether a program comes back to its variables. */
-#define LONELY_WRITES_BORNE 32
+#define LONELY_WRITES_BORNE INT64_C(32)
 
 #define USUAL_NANOSECONDS_PER_BYTE 2
 #define SHORTEST_PAUSE (10 * BBV_MILLISECOND)
@@ -136,7 +136,7 @@ bool bbv_lands_in_time(int64_t bytes, int64_t landed_bytes, int64_t landing_time
 {
     /* Until much has landed, the first few requests say little of the rate. */
     double per_byte =
-        (double)(landing_time + BBV_SECOND / 10) / (double)(landed_bytes + 16 * BBV_MIB);
+        (double)(landing_time + 100 * BBV_MILLISECOND) / (double)(landed_bytes + 16 * BBV_MIB);
     return (double)bytes * per_byte < (double)BBV_SECOND / 2;
 }
 

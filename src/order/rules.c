@@ -57,7 +57,7 @@ bool bbv_read_may_fall_short(const struct bbv_sharing *sharing, const struct bbv
     return !bbv_span_empty(span) && span.hi < end && (sharing->members || known_size < span.hi);
 }
 
-enum bbv_route bbv_route(struct bbv_meeting meeting)
+enum bbv_route bbv_choose_route(struct bbv_meeting meeting)
 {
     if (!meeting.homes_serve)
         return meeting.held || meeting.homed ? BBV_REPLAY_THEN_HOLD : BBV_HOLD;

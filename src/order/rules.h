@@ -75,7 +75,7 @@ enum bbv_route {
     BBV_REPLAY_THEN_HOLD,
 };
 
-enum bbv_route bbv_route(struct bbv_meeting meeting);
+enum bbv_route bbv_choose_route(struct bbv_meeting meeting);
 
 static inline int64_t bbv_home_of(struct bbv_homes homes, int64_t offset)
 {

@@ -1,6 +1,6 @@
 /* A marker: a value on the destination that says that a node, or a group of nodes, may have data
  * staged for it, and which changes to the file are theirs. docs/log-format.md has its form.
- * lease.h writes a ledger's own marker, and strangers.h acts on those of others. */
+ * marks.h writes a ledger's own marker, and strangers.h acts on those of others. */
 #ifndef BBV_MARKER_H
 #define BBV_MARKER_H
 

@@ -25,7 +25,7 @@ static void a_write_is_held_only_if_it_meets_nothing_pending(void **state)
     (void)state;
     for (int facts = 0; facts < 16; facts++) {
         struct bbv_meeting meeting = {facts & 1, facts & 2, facts & 4, facts & 8};
-        enum bbv_route route = bbv_route(meeting);
+        enum bbv_route route = bbv_choose_route(meeting);
         bool meets = meeting.held || meeting.homed;
         assert_int_equal(route == BBV_HOLD, !meets && !(meeting.homes_serve && meeting.likely_met));
         assert_int_equal(route == BBV_REPLAY_THEN_HOLD, meets && !meeting.homes_serve);
