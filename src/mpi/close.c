@@ -18,7 +18,7 @@ static bool may_leave_to_agent(struct bbv_file *file)
     struct bbv_own *own = &file->own;
     struct bbv_facts facts = bbv_ledger_facts(own->ledger);
     if (file->agreed.amode & MPI_MODE_DELETE_ON_CLOSE || facts.error ||
-        !bbv_ledger_named(own->ledger))
+        bbv_ledger_signals(own->ledger)->unleased || !bbv_ledger_named(own->ledger))
         return false;
     /* Afterwards other nodes know of the data by the marker alone, and no handle may need more. */
     if (file->agreed.spans_nodes &&

@@ -47,7 +47,7 @@ static int lease_until(struct bbv_ledger *ledger, int fd, int64_t needed, bool v
     if (error)
         return error;
     error = extend_lease(&edit, needed, vouched, false);
-    if (error != -ENODATA)
+    if (!error)
         bbv_ledger_set_stamp(ledger, &edit.stamp, NULL);
     return bbv_edit_end(&edit, error);
 }
@@ -90,12 +90,18 @@ void bbv_lease_share(struct bbv_ledger *ledger, int64_t until)
     bbv_ledger_unlock(ledger, BBV_LOCK_MARKER);
 }
 
-/* Without its lease a change is still right; only a recovery would be more careful than need be. */
+/* A change without its lease would later be taken for a stranger's. A job goes on all the same, but
+ * no longer leaves data behind when it closes the file. */
 int bbv_change_renew(struct bbv_ledger *ledger, int fd, int64_t bytes, bool vouched)
 {
-    return lease_until(ledger, fd, needed_for(bytes), vouched) == -ENODATA && !vouched
-               ? bbv_refuse(ledger, "it has been replaced or modified")
-               : 0;
+    int error = lease_until(ledger, fd, needed_for(bytes), vouched);
+    if (!error || !bbv_ledger_stamp(ledger).has_marker)
+        return 0;
+    if (vouched)
+        bbv_ledger_signals(ledger)->unleased = true;
+    return vouched             ? 0
+           : error == -ENODATA ? bbv_refuse(ledger, "it has been replaced or modified")
+                               : error;
 }
 
 void bbv_change_end(struct bbv_ledger *ledger, int fd)

@@ -87,6 +87,7 @@ struct bbv_signals {
     _Atomic bool agent_asleep;
     _Atomic bool unflushed; /* something has landed, but not durably */
     _Atomic bool yields;    /* the marker says that its ranks land when a stranger asks */
+    _Atomic bool unleased;  /* the job has changed the file without a lease */
     _Atomic bool crumbs;    /* what the group's nodes hold would land in short writes */
     _Atomic bool eager;     /* the job's end may kill the agent, so it lands within a second */
     /* Other nodes land what this one writes, behind its cache. The first of each pair counts what

@@ -70,6 +70,11 @@ def test_a_call_fails_on_any_node(new_site, stage, spread, effort, seed):
     assert struck
 
 
+@pytest.mark.parametrize("call", ["setxattr", "getxattr"])
+def test_a_lease_that_fails_leaves_no_data_in_doubt(new_site, call, effort, seed):
+    assert sweep(partial(new_site, 2, ranks=2), f"agent:{call}", "once", 4 * effort, seed)
+
+
 @pytest.mark.parametrize("who", ["0", "agent"])
 def test_close_fails_once(new_site, who, effort, seed):
     assert sweep(partial(new_site, 2, ranks=2), f"{who}:close", "once", 2 * effort, seed)
