@@ -7,6 +7,10 @@
 /* The Slurm plugin sets this to JOB:DIRECTORY, and will drain that directory when the step ends. */
 #define BBV_GUARD_VARIABLE "BBVIEW_GUARDED"
 
+/* `bbview run` sets this to the number and the inode of a socket. Descriptors that are sent there
+ * stay open for as long as it is the task. */
+#define BBV_TASK_VARIABLE "BBV_TASK_SOCKET"
+
 /* The value of a variable without the spaces around it, or NULL if it is unset or blank. */
 const char *bbv_variable(const char *name);
 

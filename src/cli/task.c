@@ -1,12 +1,16 @@
 #include "cli/task.h"
 
 #include "agent/visit.h"
+#include "base/scheduler.h"
 #include "cli/cli.h"
 
+#include <fcntl.h>
+#include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -54,6 +58,19 @@ static _Noreturn void end_as(int status, int error)
                                                    : CLI_OK);
 }
 
+/* This end is never read, so what is sent to it stays open. */
+static void offer_socket(void)
+{
+    int ends[2];
+    struct bbv_identity identity;
+    char text[48];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) || fcntl(ends[1], F_SETFD, 0) ||
+        bbv_identify(ends[1], &identity))
+        return;
+    snprintf(text, sizeof text, "%d %" PRIu64, ends[1], identity.inode);
+    setenv(BBV_TASK_VARIABLE, text, 1);
+}
+
 void cli_stay_as_task(const struct bbv_settings *settings)
 {
     sigset_t all;
@@ -62,6 +79,7 @@ void cli_stay_as_task(const struct bbv_settings *settings)
     sigprocmask(SIG_SETMASK, &all, &before);
     void (*on_child)(int) = signal(SIGCHLD, SIG_DFL);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
+    offer_socket();
     pid_t child = fork();
     if (child <= 0) {
         if (!child)

@@ -2,6 +2,7 @@
 #include "mpi/close.h"
 #include "mpi/entry.h"
 #include "mpi/lingering.h"
+#include "mpi/pmix.h"
 #include "mpi/position.h"
 #include "mpi/settling.h"
 
@@ -61,6 +62,8 @@ void bbv_started(bool world)
     if (size != 1 && settings.mode != BBV_MODE_OFF && settings.consistency == BBV_CONSISTENCY_POSIX)
         bbv_watch_for(&bbv_process.has_peers);
     unguarded = settings.scheduled && !settings.guarded;
+    if (unguarded)
+        bbv_pmix_lend_connection();
     bbv_inside = false;
 }
 

@@ -8,6 +8,7 @@
 
 #include "fault_plan.h"
 
+#include <sched.h>
 #include <stdint.h>
 #include <sys/mman.h>
 #include <ucontext.h>
@@ -20,11 +21,19 @@ static struct {
     size_t bytes;
 } mappings[MAPPINGS];
 
+/* At a death the kernel, too, writes to the mutexes that were held. So the thread that may die
+ * keeps the others from protecting them again. */
 static void protect_mappings(int protection)
 {
+    static atomic_flag busy = ATOMIC_FLAG_INIT;
+    while (atomic_flag_test_and_set(&busy))
+        sched_yield();
     for (int i = 0; i < MAPPINGS; i++)
         if (mappings[i].start)
             mprotect((void *)mappings[i].start, mappings[i].bytes, protection);
+    if (protection & PROT_WRITE)
+        plan_strikes("store", -1);
+    atomic_flag_clear(&busy);
 }
 
 static void on_store_or_step(int number, siginfo_t *info, void *context)
@@ -46,9 +55,7 @@ static void on_store_or_step(int number, siginfo_t *info, void *context)
                 (size_t)((intptr_t)info->si_addr - mappings[i].start) < mappings[i].bytes;
     if (!ours)
         abort();
-    /* At a death the kernel, too, writes to the mutexes that were held. */
     protect_mappings(PROT_READ | PROT_WRITE);
-    plan_strikes("store", -1);
     last_instruction = registers[REG_RIP];
     registers[REG_EFL] |= TRAP_FLAG;
 #else
