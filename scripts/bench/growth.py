@@ -97,8 +97,7 @@ def traffic(runner: Runner, setting: Setting, *arguments: str) -> Counter[str]:
     (stat), and the bytes that the ranks sent through Open MPI (sent)."""
     counts = runner.staging / "counts"
     tracer: list[Word] = ["strace", "--follow-forks", "--seccomp-bpf", "--quiet=all"]
-    tracer += ["--summary-only", "--summary-columns=name,calls", "--output", counts]
-    tracer += ["--trace=/xattr,%%stat", "--trace-path", runner.file]
+    tracer += ["--decode-fds", "--trace=/xattr,%%stat", "--output", counts]
     environment = runner.environment | {
         "OMPI_MCA_pml": "ob1,monitoring",
         "OMPI_MCA_pml_monitoring_enable": "1",
@@ -108,8 +107,11 @@ def traffic(runner: Runner, setting: Setting, *arguments: str) -> Counter[str]:
     watched = replace(runner, tracer=tracer, environment=environment, patience=600)
     watched.bench(runner.builds[0], setting, *arguments)
     found: Counter[str] = Counter()
-    for kind, calls in re.findall(r"^\w*(xattr|stat)\w* +(\d+)$", counts.read_text(), re.M):
-        found[kind] += int(calls)
+    # Attributes are reached through /proc/self/fd. A stat that may use the cache is no request.
+    for line in counts.read_text(errors="replace").splitlines():
+        found["xattr"] += "xattr(" in line
+        asks = "stat" in line and str(runner.file) in line and "DONT_SYNC" not in line
+        found["stat"] += asks
     for profile in runner.staging.glob("counts.*.prof"):
         found["sent"] += sum(map(int, re.findall(r"^E\t.*?(\d+) bytes", profile.read_text(), re.M)))
         profile.unlink()

@@ -142,7 +142,7 @@ class Runner:
                 job.communicate()
                 return None
         if job.returncode:
-            raise SystemExit(f"failed: {line}\n{text}")
+            raise SystemExit(f"failed: {shlex.join(map(str, program))} {setting.flags}\n{text}")
         return text
 
     def bench(self, build: Build, setting: Setting, pattern: str, *options: str) -> Figures:

@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 
 #define SLOWEST_NANOSECONDS_PER_BYTE 50
+#define OVERRUN (2 * BBV_SECOND)
+#define RECENT (60 * BBV_SECOND)
 #define LONGEST_LEASE (3600 * BBV_SECOND)
 
 static int extend_lease(struct bbv_edit *edit, int64_t needed, bool vouched, bool for_all)
@@ -121,7 +123,8 @@ int bbv_refuse(struct bbv_ledger *ledger, const char *reason)
     return BBV_DOUBT;
 }
 
-int bbv_examine(struct bbv_ledger *ledger, int fd)
+/* `*leased` says whether another node has had a lease lately. */
+static int find_doubt(struct bbv_ledger *ledger, int fd, const char **doubt, bool *leased)
 {
     struct bbv_facts facts = bbv_ledger_facts(ledger);
     struct bbv_stamp stamp = bbv_ledger_stamp(ledger);
@@ -147,8 +150,24 @@ int bbv_examine(struct bbv_ledger *ledger, int fd)
                               .at_rest =
                                   !stamp.lease && !stamp.group && marker.until <= stamp.mtime,
                               .fenced = fenced};
-    const char *doubt =
+    *leased = stamp.nodes && !fenced && marker.lessee != BBV_NO_LESSEE &&
+              marker.written_at > bbv_now() - RECENT;
+    *doubt =
         bbv_doubt(claim, (struct bbv_evidence){(int64_t)status.st_ino,
                                                bbv_nanoseconds(status.st_mtim), status.st_size});
-    return doubt ? bbv_refuse(ledger, doubt) : 0;
+    return 0;
+}
+
+/* A write may outlast its lease, which its node then extends. */
+int bbv_examine(struct bbv_ledger *ledger, int fd)
+{
+    for (int64_t began = bbv_now();; bbv_sleep(OVERRUN / 20)) {
+        const char *doubt = NULL;
+        bool leased = false;
+        int error = find_doubt(ledger, fd, &doubt, &leased);
+        if (error || !doubt)
+            return error;
+        if (!leased || bbv_now() - began > OVERRUN)
+            return bbv_refuse(ledger, doubt);
+    }
 }

@@ -14,7 +14,7 @@
 struct survey {
     int fd;
     int64_t own;
-    bool any, asks, overdue;
+    bool any, asks, overdue, silent;
     int64_t last_sign, patience;
     struct {
         int64_t mark, error, nodes;
@@ -44,9 +44,10 @@ static int note_holder(void *context, const struct bbv_marker *marker)
     bool yields = marker->mark == BBV_MARK_OPEN && marker->yields;
     bool lands =
         marker->mark == BBV_MARK_CLOSED && marker->written_at > bbv_now() - BBV_CLOCK_ERROR;
-    /* A job that lives may have changed the file's time without a lease. */
-    if (!(yields && marker->written_at > bbv_now() - BBV_CLOCK_ERROR && !survey->overdue) &&
-        bbv_marker_void(survey->fd, marker))
+    /* Whoever lives may have changed the file without a lease, or outlasted one. */
+    bool may_live = marker->written_at > bbv_now() - BBV_CLOCK_ERROR &&
+                    ((yields && !survey->overdue) || (lands && !survey->silent));
+    if (!may_live && bbv_marker_void(survey->fd, marker))
         return 0;
     survey->asks |= yields;
     survey->patience = bbv_max(survey->patience, yields || lands                 ? SILENCE
@@ -88,8 +89,10 @@ int bbv_strangers_await(int fd, const char *path, int64_t own, bool unclosed)
     int64_t since = bbv_now();
     int64_t began = since;
     for (int64_t pause = BBV_MILLISECOND;; pause = bbv_min(pause * 5 / 4, 50 * BBV_MILLISECOND)) {
-        survey =
-            (struct survey){.fd = fd, .own = own, .overdue = bbv_now() - began > 2 * DEATH_NOTICED};
+        survey = (struct survey){.fd = fd,
+                                 .own = own,
+                                 .overdue = bbv_now() - began > 2 * DEATH_NOTICED,
+                                 .silent = bbv_now() - since >= SILENCE};
         int error = bbv_marker_each(fd, note_holder, &survey);
         if (error || !survey.worst.mark ||
             (!unclosed && !survey.asks && survey.worst.mark == BBV_MARK_OPEN)) {
@@ -101,7 +104,8 @@ int bbv_strangers_await(int fd, const char *path, int64_t own, bool unclosed)
         /* Without the right to ask, this is no rank of that job. */
         bool may_ask = !survey.asks || bbv_marker_asked(fd) > 0 || !bbv_marker_ask(fd, true);
         asked |= survey.asks && may_ask;
-        if (bbv_now() - since >= (may_ask ? survey.patience : DEATH_NOTICED)) {
+        int64_t patience = may_ask ? survey.patience : DEATH_NOTICED;
+        if (bbv_now() - since >= patience && (patience < SILENCE || survey.silent)) {
             result = give_up(&survey, path);
             break;
         }

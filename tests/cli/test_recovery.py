@@ -332,3 +332,15 @@ def test_discard_on_a_read_only_file_works_or_fails(node, where):
 @pytest.mark.parametrize("command", ["wait", "drain", "status"])
 def test_a_command_that_finds_no_staging_area_says_so(node, command):
     assert str(node.dirs[0]) in node.bbview(command).stderr
+
+
+def test_a_reader_waits_for_agents_whose_write_has_outlasted_its_lease(node):
+    close_while_agents_stand_still(node, "detached").release("closed").finish()
+    times = node.file.stat()
+    os.utime(node.file, ns=(times.st_atime_ns, times.st_mtime_ns + 10**9))
+    elsewhere = ["--dir", node.home / "elsewhere"]
+    node.bbview("wait", *elsewhere, "--timeout", "0.5", node.file, code=3)
+    os.utime(node.file, ns=(times.st_atime_ns, times.st_mtime_ns))
+    send(node.agents(), signal.SIGCONT)
+    node.bbview("wait", *elsewhere, node.file)
+    assert node.file.read_bytes() == with_gaps(2)
