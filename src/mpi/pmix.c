@@ -23,7 +23,9 @@ void bbv_pmix_lend_connection(void)
 {
     char *rest = getenv(BBV_TASK_VARIABLE);
     long port = rest ? server_port() : 0;
-    int task = port ? (int)strtol(rest, &rest, 10) : -1;
+    if (!port)
+        return;
+    int task = (int)strtol(rest, &rest, 10);
     struct bbv_identity identity;
     if (bbv_identify(task, &identity) || identity.inode != strtoull(rest, NULL, 10))
         return;

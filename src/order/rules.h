@@ -40,11 +40,6 @@ struct bbv_duties {
     bool land;    /* this node lands */
 };
 
-static inline bool bbv_any_duty(struct bbv_duties duties)
-{
-    return duties.stop || duties.forward || duties.recall || duties.land;
-}
-
 /* Rule 3, for a span that `pending` was asked about. */
 struct bbv_duties bbv_before_access(const struct bbv_sharing *sharing,
                                     const struct bbv_pending *pending);

@@ -14,10 +14,8 @@ enum {
 
 static int bits(struct bbv_duties duties)
 {
-    int all =
-        duties.stop * STOP | duties.forward * FORWARD | duties.recall * RECALL | duties.land * LAND;
-    assert_int_equal(bbv_any_duty(duties), all != NOTHING);
-    return all;
+    return duties.stop * STOP | duties.forward * FORWARD | duties.recall * RECALL |
+           duties.land * LAND;
 }
 
 static void a_write_is_held_only_if_it_meets_nothing_pending(void **state)
