@@ -4,6 +4,7 @@
 #ifndef BBV_BACKEND_H
 #define BBV_BACKEND_H
 
+#include "base/handlers.h"
 #include "mpi/call_list.h"
 #include "mpi/entry.h"
 
@@ -29,6 +30,7 @@ struct bbv_behind {
     bool local;                 /* it is not among the process's global symbols */
     void *next[BBV_CALL_COUNT]; /* under the MPI_ name: a tool's call, or else the MPI's */
     void *pmpi[BBV_CALL_COUNT];
+    struct bbv_handlers *handlers;
 };
 
 /* The one symbol that a back end exports, as `bbview_backend`. */
@@ -45,6 +47,7 @@ struct bbv_backend {
     __typeof__(bbv_wait) *wait;
     __typeof__(bbv_get_counters) *get_counters;
 
+    const char *code, *code_end; /* its own */
     _Atomic int *watching;
     __typeof__(bbv_settle_path) *settle_path;
     __typeof__(bbv_settle_descriptor) *settle_descriptor;

@@ -5,9 +5,9 @@
 #undef _FILE_OFFSET_BITS
 
 #include "base/base.h"
+#include "next.h"
 #include "route.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -21,6 +21,15 @@ static inline bool watching(void)
     const struct bbv_backend *backend = bbv_backend;
     return backend && atomic_load_explicit(backend->watching, memory_order_relaxed);
 }
+
+/* The back end's own calls are none of the program's. */
+static inline bool is_own(const char *caller)
+{
+    const struct bbv_backend *backend = bbv_backend;
+    return backend && caller >= backend->code && caller < backend->code_end;
+}
+
+#define OWN_CALL is_own(__builtin_return_address(0))
 
 static inline bool settled(int directory, const char *path, enum bbv_intent intent)
 {
@@ -63,33 +72,14 @@ static FILE *stream_opened(FILE *stream)
     return NULL;
 }
 
-static void *find(_Atomic(void *) *known, const char *name)
-{
-    void *function = atomic_load_explicit(known, memory_order_relaxed);
-    if (!function)
-        *known = function = dlsym(RTLD_NEXT, name);
-    return function;
-}
-
-#define NEXT(name) ((__typeof__(name) *)find(&next_##name, #name))
-
-/* libc's call is looked up as the library is loaded. Only another library's constructor can come
- * earlier than that, and then does the looking up itself. */
-#define DECLARE(Result, name, parameters)                                                          \
-    BBV_EXPORT Result name parameters;                                                             \
-    static _Atomic(void *) next_##name;                                                            \
-    __attribute__((constructor)) static void find_##name(void)                                     \
-    {                                                                                              \
-        if (!NEXT(name))                                                                           \
-            dlerror();                                                                             \
-    }
-
 /* Defines a call that goes on to libc's if `condition` lets it, and otherwise gives `failure`.
  * libc's result goes through the function `after`, if one is named. */
 #define WRAP_AFTER(after, Result, failure, name, parameters, arguments, condition)                 \
     DECLARE(Result, name, parameters)                                                              \
     Result name parameters                                                                         \
     {                                                                                              \
+        if (OWN_CALL)                                                                              \
+            return NEXT(name) arguments;                                                           \
         return (condition) ? after(NEXT(name) arguments) : (failure);                              \
     }
 #define WRAP(...) WRAP_AFTER(, __VA_ARGS__)
@@ -104,6 +94,8 @@ static void *find(_Atomic(void *) *known, const char *name)
         mode_t mode =                                                                              \
             flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(rest, mode_t) : 0;        \
         va_end(rest);                                                                              \
+        if (OWN_CALL)                                                                              \
+            return NEXT(name) arguments;                                                           \
         return openable(directory, path, flags) ? opened(NEXT(name) arguments) : -1;               \
     }
 
@@ -113,7 +105,7 @@ static void *find(_Atomic(void *) *known, const char *name)
     int name parameters                                                                            \
     {                                                                                              \
         int result = NEXT(name) arguments;                                                         \
-        if (!result && watching())                                                                 \
+        if (!result && watching() && !OWN_CALL)                                                    \
             result = bbv_backend->settle_sighting(directory, path,                                 \
                                                   &(struct bbv_sighting){__VA_ARGS__});            \
         return result > 0 ? NEXT(name) arguments : result;                                         \

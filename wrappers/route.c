@@ -3,6 +3,7 @@
 #include "base/settings.h"
 #include "choice.h"
 #include "scope.h"
+#include "signals.h"
 #include "tools.h"
 
 #include <dlfcn.h>
@@ -15,7 +16,7 @@
 _Atomic(const struct bbv_backend *) bbv_backend;
 
 /* The first MPI that is called is the program's. These are written once, before `bound`. */
-static struct bbv_behind behind;
+static struct bbv_behind behind = {.handlers = &bbv_installed_handlers};
 static struct bbv_choice choice;
 static atomic_bool bound;
 

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "order/rules.h"
 #include "recovery/drain.h"
+#include "store/stamp.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -12,6 +13,7 @@
 
 /* More homes than this are asked through node 0. */
 #define FEW_HOMES 16
+#define LONGEST_CLOSE (10 * BBV_SECOND)
 
 static bool cache_stale(const struct bbv_ledger *ledger)
 {
@@ -72,6 +74,15 @@ static int complain(const struct bbv_ledger *ledger, int64_t answer)
     return (int)answer;
 }
 
+/* A node that does not answer may have closed the file, which this one is then about to do. */
+static bool group_stays(struct bbv_ledger *ledger)
+{
+    for (int64_t began = bbv_now();
+         bbv_ledger_signals(ledger)->closers && bbv_now() - began < LONGEST_CLOSE;)
+        bbv_sleep(BBV_MILLISECOND);
+    return bbv_ledger_sharing(ledger).members;
+}
+
 /* The node's ranks ask one after the other, and mostly find that the first has done it for all. */
 static int forward_for(struct bbv_ledger *ledger)
 {
@@ -98,8 +109,8 @@ static int recall(struct bbv_ledger *ledger, struct bbv_span span, bool forwards
     /* Whatever else stood in the way, it is enough that every node lands. */
     if (answer < 0 && answer != -ETIMEDOUT)
         answer = bbv_ask_all(ledger, BBV_ASK_ALL_LAND);
-    /* The group may have closed the file meanwhile. */
-    if (answer < 0 && (bbv_ledger_any_pending(ledger) || bbv_ledger_sharing(ledger).homes_open))
+    if (answer < 0 && (group_stays(ledger) || bbv_ledger_mark(ledger) != BBV_MARK_CLOSED) &&
+        (bbv_ledger_any_pending(ledger) || bbv_ledger_sharing(ledger).homes_open))
         return complain(ledger, answer);
     return answer > 0 ? BBV_LANDED : BBV_ASKED;
 }
@@ -127,7 +138,7 @@ int bbv_settle_unordered(struct bbv_ledger *ledger, int fd)
     struct bbv_pending pending = bbv_ledger_pending(ledger, BBV_EVERYTHING);
     int64_t answer =
         bbv_before_unordered(&sharing, &pending).stop ? bbv_ask_all(ledger, BBV_ASK_ALL_STOP) : 0;
-    if (answer < 0 && bbv_ledger_sharing(ledger).members)
+    if (answer < 0 && group_stays(ledger))
         return complain(ledger, answer);
     bbv_refresh_cache(ledger, fd);
     return bbv_ledger_holds_data(ledger) ? bbv_land_here(ledger, fd)

@@ -1,5 +1,6 @@
 /* Sorts the many read and write calls into the few cases that the library tells apart. */
 #include "agent/settle.h"
+#include "base/handlers.h"
 #include "mpi/claim.h"
 #include "mpi/pass.h"
 #include "mpi/write.h"
@@ -153,21 +154,30 @@ static bool goes_straight(const struct bbv_file *file, const struct bbv_access *
            !writes_matter(file);
 }
 
-int bbv_access(MPI_File handle, const struct bbv_access *access)
+static int operate(struct bbv_file *file, const struct bbv_access *access)
 {
-    struct bbv_visit visit = bbv_enter(handle);
-    if (!visit.file || goes_straight(visit.file, access))
-        return bbv_leave(&visit, bbv_forward(visit.mpi, handle, access));
-    struct bbv_operation op = {
-        .file = visit.file,
-        .access = *access,
-    };
+    struct bbv_operation op = {.file = file, .access = *access};
     if (access->direction == BBV_WRITE)
         op.began = bbv_now();
     int result = dispatch(&op);
     bbv_type_put(op.memory);
     if (result && access->form == BBV_NONBLOCKING && access->scope == BBV_ALONE && access->request)
         *access->request = MPI_REQUEST_NULL;
+    return result;
+}
+
+int bbv_access(MPI_File handle, const struct bbv_access *access)
+{
+    struct bbv_visit visit = bbv_enter(handle);
+    struct bbv_file *file = visit.file;
+    /* On NFS, MPI locks even what it reads, and a handler may have to land around that. */
+    bool holds = file && file->agreed.on_nfs && access->scope == BBV_ALONE;
+    if (holds)
+        bbv_handlers_hold();
+    int result = !file || goes_straight(file, access) ? bbv_forward(visit.mpi, handle, access)
+                                                      : operate(file, access);
+    if (holds)
+        bbv_handlers_release();
     return bbv_leave(&visit, result);
 }
 

@@ -146,6 +146,7 @@ static struct bbv_agreed conclude(const struct bbv_ballot *all, int amode, int n
         .managed = !unmanaged,
         .spans_nodes = nodes > 1,
         .share_loopback = all->network == -all->negated_network,
+        .on_nfs = all->on_nfs,
         .claims = !unmanaged && all->partial && all->strange_node &&
                   all->consistency == BBV_CONSISTENCY_POSIX,
         .trusts = all->partial && all->consistency == BBV_CONSISTENCY_MPI,

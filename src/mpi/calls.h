@@ -41,8 +41,8 @@ struct bbv_calls {
  * was loaded later sees it; questions of our own, and that tool's PMPI calls, go to `bbv_pmpi`. */
 extern struct bbv_calls bbv_next, bbv_pmpi;
 
-/* True while this thread is in the library, so that the calls it makes are not taken for the
- * program's. */
+/* True while this thread is in the library, so that the calls that it and MPI make are not taken
+ * for the program's. */
 extern _Thread_local bool bbv_inside;
 
 #endif

@@ -1,5 +1,6 @@
 #include "mpi/close.h"
 
+#include "base/handlers.h"
 #include "mpi/group.h"
 #include "mpi/lingering.h"
 #include "mpi/replay.h"
@@ -91,9 +92,21 @@ static void report(struct bbv_file *file, int64_t began)
     bbv_report_publish(&report, own->settings.report, own->settings.level >= BBV_INFO);
 }
 
+/* Nodes leave one by one, and whoever then fails to reach one waits for this node's ranks to leave
+ * too. A handler of theirs would wait for itself. */
+static void begin_to_leave(struct bbv_file *file)
+{
+    bbv_team_error(&file->team, 0);
+    bbv_handlers_hold();
+    bbv_ledger_signals(file->own.ledger)->closers++;
+    file->own.closes = true;
+}
+
 int bbv_file_finish(struct bbv_file *file, bool closing)
 {
     int64_t began = bbv_now();
+    if (file->agreed.member)
+        begin_to_leave(file);
     int error = 0;
     if (file->agreed.managed && bbv_file_writes(file)) {
         bbv_policy_close(&file->own.policy, began);
@@ -121,6 +134,7 @@ static void let_go(struct bbv_file *file)
     if (own->in_group)
         bbv_group_leave(own->ledger, file->agreed.member);
     if (own->ledger) {
+        bbv_ledger_signals(own->ledger)->closers -= own->closes;
         bool watched = bbv_ledger_signals(own->ledger)->agent_seen;
         bbv_detach(own->ledger, bbv_file_fd(file));
         /* The agent should let go of the destination, or finish it. */
@@ -128,8 +142,10 @@ static void let_go(struct bbv_file *file)
             bbv_agent_tell(&own->area->agent, BBV_AGENT_WAKE);
     }
     bbv_kept_close(&own->kept);
+    if (own->closes)
+        bbv_handlers_release();
     own->log.ledger = own->ledger = NULL;
-    own->has_port = own->in_group = false;
+    own->has_port = own->in_group = own->closes = false;
 }
 
 void bbv_file_free(struct bbv_file *file)

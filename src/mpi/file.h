@@ -23,7 +23,7 @@ struct bbv_agreed {
     /* Every rank has joined its node's ledger. Otherwise the file passes through, and only looks
      * out for what other handles have staged. */
     bool managed;
-    bool spans_nodes, share_loopback;
+    bool spans_nodes, share_loopback, on_nfs;
     bool member;      /* of the ledger's group, rather than its rival or within one node */
     bool homes_serve; /* writes may go to their homes */
     bool claims;      /* ranks outside the communicator may come to the file */
@@ -63,7 +63,7 @@ struct bbv_own {
     int mpi_fd;
     struct bbv_area *area;
     struct bbv_ledger *ledger;
-    bool in_group, has_port;
+    bool in_group, has_port, closes;
     _Atomic bool must_fence;
     /* This process's other handles on the destination. The MPIs may give them all one shared
      * pointer, which any set_view that the program has not asked for would reset. */

@@ -1,4 +1,5 @@
 /* The beginning and the end of MPI. */
+#include "base/handlers.h"
 #include "mpi/close.h"
 #include "mpi/entry.h"
 #include "mpi/lingering.h"
@@ -41,6 +42,7 @@ void bbv_started(bool world)
 {
     bbv_inside = true;
     users++;
+    bbv_handlers_sift();
     int rank = 0;
     int size = 0;
     int keyval;
@@ -116,16 +118,17 @@ int bbv_session_finalize(MPI_Session *session)
 
 void bbv_land_before_death(void)
 {
-    if (!unguarded)
+    /* MPI may abort inside a call of ours, with a lock held. */
+    if (!unguarded || bbv_handlers_held())
         return;
-    bbv_inside = true;
+    bbv_handlers_hold();
     bbv_areas_visit_all();
-    bbv_inside = false;
+    bbv_handlers_release();
 }
 
 /* For a process that exits without MPI_Finalize. */
 __attribute__((destructor)) static void land_at_exit(void)
 {
-    if (users > 0 && !bbv_inside && bbv_process.id == getpid())
+    if (users > 0 && bbv_process.id == getpid())
         bbv_land_before_death();
 }

@@ -1,5 +1,6 @@
 #include "mpi/lingering.h"
 
+#include "base/handlers.h"
 #include "recovery/drain.h"
 #include "recovery/strangers.h"
 
@@ -20,9 +21,21 @@ struct lingering {
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct lingering *first, **end = &first;
 
+static void lock(void)
+{
+    bbv_handlers_hold();
+    pthread_mutex_lock(&mutex);
+}
+
+static void unlock(void)
+{
+    pthread_mutex_unlock(&mutex);
+    bbv_handlers_release();
+}
+
 static struct lingering *take_first(bool only_if_landed)
 {
-    pthread_mutex_lock(&mutex);
+    lock();
     struct lingering *taken = first;
     if (taken && only_if_landed &&
         (!faccessat(bbv_staging_fd(taken->staging), taken->name.text, F_OK, 0) || errno != ENOENT ||
@@ -30,7 +43,7 @@ static struct lingering *take_first(bool only_if_landed)
         taken = NULL;
     if (taken && !(first = taken->next))
         end = &first;
-    pthread_mutex_unlock(&mutex);
+    unlock();
     return taken;
 }
 
@@ -49,10 +62,10 @@ int bbv_linger(struct bbv_area *area, const struct bbv_ledger *ledger, bool awai
     /* Files land roughly in order, so dropping a few of the oldest keeps the list short. */
     free(take_first(true));
     free(take_first(true));
-    pthread_mutex_lock(&mutex);
+    lock();
     *end = file;
     end = &file->next;
-    pthread_mutex_unlock(&mutex);
+    unlock();
     return 0;
 }
 
@@ -85,11 +98,11 @@ int bbv_await_lingering(bool at_end)
 {
     /* The list stays as it is until the end, because another thread may be waiting for it too. */
     int error = 0;
-    pthread_mutex_lock(&mutex);
+    lock();
     for (const struct lingering *file = first; file; file = file->next)
         if (!at_end || file->awaited_at_end)
             error = bbv_first_error(error, await_one(file));
-    pthread_mutex_unlock(&mutex);
+    unlock();
     for (struct lingering *file; at_end && (file = take_first(false));)
         free(file);
     return error;

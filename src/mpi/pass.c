@@ -1,6 +1,7 @@
 #include "mpi/pass.h"
 
 #include "agent/settle.h"
+#include "base/handlers.h"
 #include "mpi/position.h"
 #include "mpi/replay.h"
 #include "mpi/settling.h"
@@ -82,7 +83,7 @@ static int hand_over(struct bbv_operation *op, const struct bbv_access *access,
 {
     struct bbv_file *file = op->file;
     bool writes = access->direction == BBV_WRITE;
-    bool changes = writes && file->agreed.managed && !(file->agreed.amode & MPI_MODE_RDONLY);
+    bool changes = writes && file->agreed.managed && bbv_file_writes(file);
     bool keeps_mutex =
         writer_locked || (access->pointer == BBV_INDIVIDUAL && access->scope == BBV_ALONE);
     if (access->pointer == BBV_INDIVIDUAL)
@@ -216,7 +217,10 @@ int bbv_pass_together(struct bbv_operation *op, enum bbv_reason reason,
     if (cause == BBV_BY_READ)
         bbv_file_note_flush(file, span, cause, false);
     pthread_mutex_lock(&file->own.mutex);
+    /* MPI may lock bytes that a handler would have to land on. All ranks have come by now. */
+    bbv_handlers_hold();
     int code = hand_over(op, &op->access, reason, false);
+    bbv_handlers_release();
     pthread_mutex_unlock(&file->own.mutex);
     return cause == BBV_BY_READ
                ? code

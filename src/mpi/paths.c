@@ -1,5 +1,6 @@
 /* Calls that name a file rather than hold it: MPI_File_delete and the process's own POSIX calls. */
 #include "base/filesystem.h"
+#include "base/handlers.h"
 #include "mpi/destination.h"
 #include "mpi/file.h"
 #include "mpi/lingering.h"
@@ -99,44 +100,52 @@ static int settle_path(int directory, const char *path, enum bbv_intent intent, 
                         0);
 }
 
-/* The library's own calls, and those of a handler that has interrupted it, are not looked at. */
-static bool step_in(int *saved)
+/* MPI's calls, and the library's that come through a tool, are not the program's. A handler's are,
+ * whatever it has interrupted. */
+static bool is_the_programs(void)
 {
-    *saved = errno;
-    return !bbv_inside && (bbv_inside = true);
+    return !bbv_handlers_held() && (!bbv_inside || bbv_may_be_in_handler());
+}
+
+static int step_in(void)
+{
+    bbv_handlers_hold();
+    return errno;
 }
 
 static int step_out(int saved, int result)
 {
+    bbv_handlers_release();
     errno = result >= 0 ? saved : result == -ENOSPC || result == -EDQUOT ? -result : EIO;
-    bbv_inside = false;
     return result < 0 ? -1 : result;
 }
 
 bool bbv_settle_path(int directory, const char *path, enum bbv_intent intent)
 {
-    int saved;
-    return !step_in(&saved) || !step_out(saved, settle_path(directory, path, intent, false));
+    if (!is_the_programs())
+        return true;
+    int saved = step_in();
+    return !step_out(saved, settle_path(directory, path, intent, false));
 }
 
 bool bbv_settle_descriptor(int fd)
 {
-    int saved;
-    if (!step_in(&saved))
+    struct bbv_glance glance;
+    if (!is_the_programs() || bbv_glance_at(fd, &glance))
         return true;
-    struct bbv_glance glance = {0};
-    bbv_glance_at(fd, &glance);
     struct bbv_sighting seen = {glance.identity.device, glance.identity.inode, glance.mode,
                                 glance.owner, glance.changed_at};
-    return step_out(saved, concerns_us(&seen) ? settle(bbv_reopen(fd, O_PATH), &seen, BBV_TO_OPEN)
-                                              : 0) >= 0;
+    if (!concerns_us(&seen))
+        return true;
+    int saved = step_in();
+    return step_out(saved, settle(bbv_reopen(fd, O_PATH), &seen, BBV_TO_OPEN)) >= 0;
 }
 
 int bbv_settle_sighting(int directory, const char *path, const struct bbv_sighting *seen)
 {
-    int saved;
-    if (bbv_inside || !concerns_us(seen) || !step_in(&saved))
+    if (!concerns_us(seen) || !is_the_programs())
         return 0;
+    int saved = step_in();
     int fd =
         path && *path ? openat(directory, path, O_PATH | O_CLOEXEC) : bbv_reopen(directory, O_PATH);
     /* The agent may have landed the rest since the call was made. */

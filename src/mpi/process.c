@@ -1,6 +1,7 @@
 #include "mpi/process.h"
 
 #include "agent/connection.h"
+#include "base/handlers.h"
 #include "recovery/lease.h"
 
 #include <stdlib.h>
@@ -137,9 +138,11 @@ void bbv_process_end(void)
 {
     bbv_watching -= atomic_exchange(&bbv_process.closed_files, false) +
                     atomic_exchange(&bbv_process.has_peers, false);
+    bbv_handlers_hold();
     pthread_rwlock_wrlock(&areas_in_use);
     struct bbv_area *area = atomic_exchange(&areas, NULL);
     pthread_rwlock_unlock(&areas_in_use);
+    bbv_handlers_release();
     while (area) {
         struct bbv_area *next = area->next;
         bbv_client_close(&area->agent);

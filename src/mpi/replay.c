@@ -1,6 +1,7 @@
 #include "mpi/replay.h"
 
 #include "agent/settle.h"
+#include "base/handlers.h"
 #include "mpi/hints.h"
 #include "mpi/settling.h"
 #include "recovery/drain.h"
@@ -146,7 +147,12 @@ int bbv_replay(struct bbv_file *file, enum bbv_cause cause, enum bbv_replay kind
     bool landed = false;
     if (!error && any.pending) {
         before = bbv_ledger_sharing(ledger);
-        error = replay_pending(file, kind, &landed);
+        /* A handler would wait for its node's lock, which is kept until this rank has done its
+         * part. */
+        bbv_handlers_hold();
+        error = bbv_team_error(&file->team, 0);
+        error = error ? error : replay_pending(file, kind, &landed);
+        bbv_handlers_release();
     }
     bbv_file_note_flush(file, cause == BBV_BY_CLOSE ? BBV_NOTHING : BBV_EVERYTHING, cause, landed);
     if (!error && member && bbv_file_leads(file))

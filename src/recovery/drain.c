@@ -75,8 +75,10 @@ int bbv_drain(struct bbv_ledger *ledger, struct bbv_landing landing, struct bbv_
     int given = landing.outlet.fd;
     if (given < 0)
         return given;
-    if (!landing.dry_run && (fcntl(given, F_GETFL) & O_ACCMODE) == O_RDONLY &&
-        bbv_ledger_holds_data(ledger) && (landing.outlet.fd = bbv_reopen_to_write(given)) < 0) {
+    bool reopens = !landing.dry_run && (fcntl(given, F_GETFL) & O_ACCMODE) == O_RDONLY;
+    if (reopens && !bbv_ledger_holds_data(ledger))
+        return 0;
+    if (reopens && (landing.outlet.fd = bbv_reopen_to_write(given)) < 0) {
         bbv_ledger_fail(ledger, landing.outlet.fd, NULL);
         return landing.outlet.fd;
     }

@@ -80,8 +80,9 @@ int bbv_ledger_has_other(struct bbv_ledger *ledger, enum bbv_presence presence);
 /* Words through which the processes of a node tell each other things. Recovery needs none of them.
  */
 struct bbv_signals {
-    _Atomic int64_t wanted; /* grows when someone waits for the writer's lock */
-    _Atomic int64_t hurry;  /* what was staged before this time is awaited */
+    _Atomic int64_t wanted;  /* grows when someone waits for the writer's lock */
+    _Atomic int64_t hurry;   /* what was staged before this time is awaited */
+    _Atomic int64_t closers; /* ranks of the group that are closing the file, as all are */
     _Atomic int64_t agent_seen;
     _Atomic int64_t gathered_at; /* when the agent began its last try to have all nodes forward */
     _Atomic bool agent_asleep;

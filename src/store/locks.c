@@ -1,4 +1,5 @@
 /* How the users of a ledger keep apart, and know of each other's deaths. */
+#include "base/handlers.h"
 #include "base/system.h"
 #include "base/text.h"
 #include "store/inside.h"
@@ -48,6 +49,7 @@ void bbv_rebuild_summary(struct bbv_ledger *ledger)
 void bbv_ledger_enter(struct bbv_ledger *ledger)
 {
     struct bbv_live *live = ledger->live;
+    bbv_handlers_hold();
     /* The ranks of a collective write all come at once, and each stays only a moment. */
     int result = EBUSY;
     for (int turn = 0; result == EBUSY && turn < SPINS; turn++)
@@ -61,6 +63,7 @@ void bbv_ledger_enter(struct bbv_ledger *ledger)
 void bbv_ledger_leave(struct bbv_ledger *ledger)
 {
     pthread_mutex_unlock(&ledger->live->mutex);
+    bbv_handlers_release();
 }
 
 static int lock_byte(struct bbv_ledger *ledger, int byte, short type, bool wait)
@@ -84,7 +87,7 @@ void bbv_ledger_end_stopped_agent(struct bbv_ledger *ledger, int64_t waiting_sin
         bbv_say(BBV_WARN, "%s: ended the agent, which had been stopped", ledger->file->path);
 }
 
-int bbv_ledger_lock(struct bbv_ledger *ledger, enum bbv_ledger_lock lock, short type, bool wait)
+static int take(struct bbv_ledger *ledger, enum bbv_ledger_lock lock, short type, bool wait)
 {
     if (wait ? pthread_mutex_lock(&ledger->threads[lock])
              : pthread_mutex_trylock(&ledger->threads[lock]))
@@ -109,10 +112,20 @@ int bbv_ledger_lock(struct bbv_ledger *ledger, enum bbv_ledger_lock lock, short 
     return error;
 }
 
+int bbv_ledger_lock(struct bbv_ledger *ledger, enum bbv_ledger_lock lock, short type, bool wait)
+{
+    bbv_handlers_hold();
+    int error = take(ledger, lock, type, wait);
+    if (error)
+        bbv_handlers_release();
+    return error;
+}
+
 void bbv_ledger_unlock(struct bbv_ledger *ledger, enum bbv_ledger_lock lock)
 {
     lock_byte(ledger, (int)lock, F_UNLCK, false);
     pthread_mutex_unlock(&ledger->threads[lock]);
+    bbv_handlers_release();
 }
 
 int bbv_ledger_announce(struct bbv_ledger *ledger, enum bbv_presence presence, bool present)

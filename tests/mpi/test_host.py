@@ -1,6 +1,7 @@
 """The program's hints, descriptors, signal handlers and children work as they do natively."""
 
 import pytest
+from support.crash import ENVIRONMENT
 from support.harness import sequence
 from support.scenes import WORDS, run
 
@@ -62,9 +63,33 @@ def test_a_handler_may_open_and_stat_inside_malloc(new_site, nodes, mode, varian
     assert (site.home / "out.dat.1").read_bytes() == sequence(2 * WORDS)
 
 
+@pytest.mark.parametrize(
+    "nodes, ranks, mode, stage, variant",
+    [
+        (1, 1, "safe", "always", "alone"),
+        (1, 1, "burst", "auto", "alone sysv"),
+        (1, 2, "burst", "always", "together"),
+        (2, 2, "safe", "always", "alone"),
+        (3, 3, "safe", "auto", "together sysv"),
+        (3, 4, "burst", "always", "together"),
+    ],
+)
+def test_a_handler_that_interrupts_the_library_is_ordered(
+    new_site, nodes, ranks, mode, stage, variant
+):
+    site = new_site(nodes, ranks)
+    options = {"mode": mode, "stage": stage, "env": ENVIRONMENT, "yields": True}
+    run(site, "handler_interrupts_the_library", variant, **options)
+    site.assert_clean()
+
+
+@pytest.mark.parametrize("nodes, variant", [(1, "sync"), (2, "write")])
+def test_a_handler_runs_while_its_rank_waits_for_the_others(new_site, nodes, variant):
+    run(new_site(nodes, ranks=2), "handler_interrupts_a_wait", variant)
+
+
 @pytest.mark.parametrize("mode", ["safe", "burst"])
-@pytest.mark.parametrize("name", ["handler_interrupts_writes", "fork_beside_threads"])
-def test_handlers_and_children_may_come_while_the_library_is_at_work(new_site, name, mode):
+def test_children_may_come_while_the_library_is_at_work(new_site, mode):
     site = new_site(1, ranks=1)
-    run(site, name, mode=mode, stage="always")
+    run(site, "fork_beside_threads", mode=mode, stage="always")
     site.assert_clean()

@@ -27,10 +27,7 @@ int bbv_on_Finalize(void)
 
 int bbv_on_Abort(MPI_Comm comm, int errorcode)
 {
-    /* A tool behind the library comes back through the PMPI name, and MPI may abort inside a call
-     * of ours, whose locks are still held. */
-    if (!bbv_inside)
-        bbv_land_before_death();
+    bbv_land_before_death();
     const struct bbv_calls *mpi = bbv_descend();
     return bbv_ascend(mpi, mpi->Abort(comm, errorcode));
 }

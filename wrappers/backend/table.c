@@ -2,6 +2,8 @@
 #include "mpi/process.h"
 #include "wrap.h"
 
+extern const char __ehdr_start[], __etext[] __attribute__((visibility("hidden")));
+
 static bool attach(const struct bbv_behind *behind)
 {
 #define TAKE(name, ...)                                                                            \
@@ -11,6 +13,7 @@ static bool attach(const struct bbv_behind *behind)
     BBV_DATA_CALLS(TAKE_BOTH)
     BBV_END_CALLS(TAKE)
     BBV_OTHER_CALLS(TAKE)
+    bbv_handlers = behind->handlers;
     return bbv_adapt_to(behind->library);
 }
 
@@ -25,6 +28,8 @@ BBV_EXPORT const struct bbv_backend bbview_backend = {
     .flush = bbv_flush,
     .get_counters = bbv_get_counters,
     .wait = bbv_wait,
+    .code = __ehdr_start,
+    .code_end = __etext,
     .watching = &bbv_watching,
     .settle_path = bbv_settle_path,
     .settle_descriptor = bbv_settle_descriptor,

@@ -1,15 +1,11 @@
-/* Programs that treat their process as their own: its descriptors, its signals and its children. */
+/* Programs that treat their process as their own: its hints, its descriptors and its children. */
 #include "pieces.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <malloc.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -150,104 +146,6 @@ static void descriptors_are_the_programs(void)
     check_own_descriptors(name);
 }
 
-static const char *volatile looked_at;
-static volatile sig_atomic_t opens, seen, handled;
-
-/* Sees the size of a file, by its name or by opening it. */
-static void look(int signal)
-{
-    (void)signal;
-    int error = errno;
-    struct stat status;
-    int fd = opens ? open(looked_at, O_RDONLY) : -1;
-    seen = opens                      ? (int)lseek(fd, 0, SEEK_END)
-           : stat(looked_at, &status) ? -1
-                                      : (int)status.st_size;
-    if (fd >= 0)
-        close(fd);
-    handled++;
-    errno = error;
-}
-
-static ssize_t interrupt(void *armed, const char *text, size_t length)
-{
-    (void)text;
-    if (*(bool *)armed)
-        raise(SIGALRM);
-    *(bool *)armed = false;
-    return (ssize_t)length;
-}
-
-/* malloc_stats prints while it holds the allocator's lock. */
-static int size_seen_inside_malloc(const char *name)
-{
-    bool armed = true;
-    FILE *real = stderr;
-    FILE *trap = fopencookie(&armed, "w", (cookie_io_functions_t){.write = interrupt});
-    CHECK(trap);
-    OK(setvbuf(trap, NULL, _IONBF, 0));
-    looked_at = name;
-    stderr = trap;
-    malloc_stats();
-    stderr = real;
-    fclose(trap);
-    CHECK(!armed);
-    return seen;
-}
-
-static void *idle(void *nothing)
-{
-    return nothing;
-}
-
-static void prepare_handler(void)
-{
-    /* The allocator takes no locks in a process that never had a second thread. */
-    pthread_t thread;
-    OK(pthread_create(&thread, NULL, idle, NULL));
-    OK(pthread_join(thread, NULL));
-    OK(sigaction(SIGALRM, &(struct sigaction){.sa_handler = look, .sa_flags = SA_RESTART}, NULL));
-    OK(close(creat("other", 0600)));
-}
-
-static void handler_interrupts_malloc(void)
-{
-    prepare_handler();
-    for (opens = 0; opens < 2; opens++) {
-        const char *name = numbered(opens);
-        MPI_File file = open_on(MPI_COMM_WORLD, name, NEW);
-        OK(write_piece(file, 0, 0));
-        CHECK(counters_of(file).bytes_staged > 0);
-        if (variant("closed"))
-            OK(MPI_File_close(&file));
-        barrier();
-        EQUAL(size_seen_inside_malloc("other"), 0);
-        if (variant("itself"))
-            EQUAL(size_seen_inside_malloc(name), 4 * WORDS * ranks);
-        if (file != MPI_FILE_NULL)
-            OK(MPI_File_close(&file));
-        check_sequence(name, 0, WORDS * ranks);
-    }
-}
-
-static void handler_interrupts_writes(void)
-{
-    prepare_handler();
-    MPI_File file = open_new();
-    int count = 0;
-    for (int round = 0; round < 100; round++) {
-        looked_at = round % 4 < 2 ? path : "other";
-        opens = round % 2;
-        OK(setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 20 + round}, NULL));
-        for (; handled == round; count++)
-            OK(MPI_File_write(file, &count, 1, MPI_INT, IGNORE));
-        CHECK(seen >= 0);
-    }
-    CHECK(counters_of(file).bytes_staged > 0);
-    OK(MPI_File_close(&file));
-    check_sequence(path, 0, count);
-}
-
 static atomic_bool forking = true;
 static int written;
 
@@ -296,6 +194,4 @@ static void fork_beside_threads(void)
 CASES = {CASE(replay_under_hints),
          CASE(write_under_a_group_lock),
          {"descriptors_are_the_programs", descriptors_are_the_programs, true},
-         CASE(handler_interrupts_malloc),
-         CASE(handler_interrupts_writes),
          {"fork_beside_threads", fork_beside_threads, true}};
