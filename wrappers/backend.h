@@ -52,6 +52,7 @@ struct bbv_backend {
     __typeof__(bbv_settle_path) *settle_path;
     __typeof__(bbv_settle_descriptor) *settle_descriptor;
     __typeof__(bbv_settle_sighting) *settle_sighting;
+    __typeof__(bbv_mode_to_add) *mode_to_add;
 };
 
 #endif

@@ -13,7 +13,6 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
 static inline bool watching(void)
@@ -96,23 +95,24 @@ static FILE *stream_opened(FILE *stream)
         va_end(rest);                                                                              \
         if (OWN_CALL)                                                                              \
             return NEXT(name) arguments;                                                           \
+        if (flags & O_CREAT && watching())                                                         \
+            mode |= bbv_backend->mode_to_add(path);                                                \
         return openable(directory, path, flags) ? opened(NEXT(name) arguments) : -1;               \
     }
 
 /* A stat call is made first, since its answer says whether the file is one of ours. */
-#define WRAP_LOOK(name, parameters, arguments, directory, ...)                                     \
+#define WRAP_LOOK(glance_of, name, parameters, arguments, directory)                               \
     DECLARE(int, name, parameters)                                                                 \
     int name parameters                                                                            \
     {                                                                                              \
         int result = NEXT(name) arguments;                                                         \
-        if (!result && watching() && !OWN_CALL)                                                    \
-            result = bbv_backend->settle_sighting(directory, path,                                 \
-                                                  &(struct bbv_sighting){__VA_ARGS__});            \
+        if (result || !watching() || OWN_CALL)                                                     \
+            return result;                                                                         \
+        struct bbv_glance seen = glance_of(status);                                                \
+        result = bbv_backend->settle_sighting(directory, path, &seen);                             \
         return result > 0 ? NEXT(name) arguments : result;                                         \
     }
-#define WRAP_STAT_LOOK(...)                                                                        \
-    WRAP_LOOK(__VA_ARGS__, status->st_dev, status->st_ino, status->st_mode, status->st_uid,        \
-              bbv_nanoseconds(status->st_ctim))
+#define WRAP_STAT_LOOK(...) WRAP_LOOK(BBV_GLANCE_OF_STAT, __VA_ARGS__)
 
 #define WRAP_BOTH_SIZES(bits)                                                                      \
     WRAP_OPEN(open##bits, (const char *path, int flags, ...), (path, flags, mode), AT_FDCWD)       \
@@ -157,10 +157,9 @@ static FILE *stream_opened(FILE *stream)
 WRAP_BOTH_SIZES()
 WRAP_BOTH_SIZES(64)
 
-WRAP_LOOK(statx, (int at, const char *path, int flags, unsigned mask, struct statx *status),
-          (at, path, flags, mask, status), at,
-          makedev(status->stx_dev_major, status->stx_dev_minor), status->stx_ino, status->stx_mode,
-          status->stx_uid, status->stx_ctime.tv_sec *BBV_SECOND + status->stx_ctime.tv_nsec)
+WRAP_LOOK(bbv_glance_of_statx, statx,
+          (int at, const char *path, int flags, unsigned mask, struct statx *status),
+          (at, path, flags, mask, status), at)
 WRAP(int, -1, unlink, (const char *path), (path), settled(AT_FDCWD, path, BBV_UNLINKS))
 WRAP(int, -1, remove, (const char *path), (path), settled(AT_FDCWD, path, BBV_UNLINKS))
 WRAP(int, -1, unlinkat, (int at, const char *path, int flags), (at, path, flags),

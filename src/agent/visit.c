@@ -59,9 +59,10 @@ int bbv_visit_ledger(struct bbv_staging *staging, int fd, enum bbv_purpose purpo
                    : result;
     bool held = bbv_ledger_has_other(ledger, BBV_HOLDER);
     result = held ? visit_held(ledger, fd, purpose) : visit_closed(ledger, purpose);
-    /* A group may have closed the file meanwhile, and left the other nodes to the marker. */
+    /* The ranks may be closing the file, and leaving other nodes or its signing to the marker. */
     struct bbv_stamp stamp = bbv_ledger_stamp(ledger);
-    if (held && !(stamp.nodes && stamp.mark == BBV_MARK_CLOSED))
+    if (held && !bbv_ledger_signals(ledger)->signature &&
+        !(stamp.nodes && stamp.mark == BBV_MARK_CLOSED))
         *own = bbv_marker_id(ledger);
     bbv_ledger_close(ledger);
     return result < 0 && purpose == BBV_TO_DESTROY ? 1 : result;

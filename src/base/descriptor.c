@@ -5,27 +5,30 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
-int bbv_glance_at(int fd, struct bbv_glance *glance)
+static int look(int fd, int sync, struct bbv_glance *glance)
 {
     struct statx status;
     /* The system call itself, because the library stands in front of libc's. */
-    if (syscall(SYS_statx, fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC,
-                STATX_TYPE | STATX_MODE | STATX_UID | STATX_INO | STATX_CTIME | STATX_SIZE,
+    if (syscall(SYS_statx, fd, "", AT_EMPTY_PATH | sync,
+                STATX_TYPE | STATX_MODE | STATX_UID | STATX_INO | STATX_CTIME | STATX_MTIME |
+                    STATX_SIZE,
                 &status))
         return bbv_errno();
-    *glance =
-        (struct bbv_glance){{makedev(status.stx_dev_major, status.stx_dev_minor), status.stx_ino},
-                            status.stx_mode,
-                            status.stx_uid,
-                            status.stx_blksize,
-                            status.stx_ctime.tv_sec * BBV_SECOND + status.stx_ctime.tv_nsec,
-                            (int64_t)status.stx_size};
+    *glance = bbv_glance_of_statx(&status);
     return 0;
+}
+
+int bbv_glance_at(int fd, struct bbv_glance *glance)
+{
+    return look(fd, AT_STATX_DONT_SYNC, glance);
+}
+
+int bbv_glance_afresh(int fd, struct bbv_glance *glance)
+{
+    return look(fd, AT_STATX_FORCE_SYNC, glance);
 }
 
 int bbv_identify(int fd, struct bbv_identity *identity)
@@ -63,6 +66,12 @@ int bbv_reopen(int fd, int flags)
 {
     int copy = fd < 0 ? -1 : open(bbv_alias_of(fd).text, flags | O_CLOEXEC);
     return fd < 0 ? fd : copy < 0 ? bbv_errno() : copy;
+}
+
+int bbv_set_mtime(int fd, int64_t time)
+{
+    const struct timespec times[] = {{0, UTIME_OMIT}, {time / BBV_SECOND, time % BBV_SECOND}};
+    return utimensat(AT_FDCWD, bbv_alias_of(fd).text, times, 0) ? bbv_errno() : 0;
 }
 
 int bbv_as_owner(int fd, int (*attempt)(int fd, void *context), void *context)

@@ -5,8 +5,6 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <stdatomic.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #define LARGEST_FOLIO (2 * BBV_MIB)
@@ -71,9 +69,7 @@ void bbv_forget_cached(int fd, struct bbv_span span)
 {
     if (bbv_filesystem_local(bbv_filesystem_of(fd)))
         return;
-    struct statx status;
-    syscall(SYS_statx, fd, "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_SIZE | STATX_CTIME,
-            &status);
+    bbv_glance_afresh(fd, &(struct bbv_glance){0});
     /* Only whole folios are dropped. */
     int64_t lo = bbv_round_down(span.lo, LARGEST_FOLIO);
     int64_t bytes = bbv_round_up(span.hi, LARGEST_FOLIO) - lo;

@@ -96,9 +96,8 @@ static struct bbv_ballot cast(struct bbv_file *file, const struct bbv_opening *o
                                 .block_size = destination.glance.block_size,
                                 .size = destination.glance.size,
                                 .existed = opening->past.existed,
-                                .empty = opening->past.empty,
-                                .recent = opening->past.existed && !opening->past.predates,
-                                .new_here = !opening->past.staged_here};
+                                .recent = opening->past.recent,
+                                .has_token = opening->past.has_token};
     ballot.negated_inode = -ballot.inode;
     ballot.negated_network = -ballot.network;
     /* The last rank asks the file server while the others make the ledger. A claim asks anyway. */

@@ -2,10 +2,10 @@
 #ifndef BBV_BALLOT_H
 #define BBV_BALLOT_H
 
+#include "mpi/claim.h"
 #include "mpi/destination.h"
 #include "mpi/file.h"
 #include "mpi/hints.h"
-#include "order/rules.h"
 
 /* What a rank knows before MPI opens the file. */
 struct bbv_opening {
@@ -25,7 +25,7 @@ struct bbv_ballot {
     int64_t mode, stage, consistency, negated_window, remote, on_nfs, reports, eager, partial;
     int64_t found, unfound; /* MPI's descriptor */
     int64_t inode, negated_inode, network, negated_network, block_size, size;
-    int64_t existed, empty, recent, new_here, strange_node;
+    int64_t existed, recent, has_token, strange_node;
     int64_t secret[BBV_SECRET_BYTES / 8];
     int64_t unmanaged;  /* the reason */
     int64_t complainer; /* the number of ranks less the first whose staging directory is unusable */

@@ -2,62 +2,63 @@
 
 #include "mpi/destination.h"
 #include "mpi/group.h"
+#include "mpi/tokens.h"
+#include "order/rules.h"
 #include "recovery/lease.h"
 #include "recovery/marker.h"
+#include "recovery/signature.h"
 #include "recovery/strangers.h"
+#include "store/stamp.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
-/* The files that this process has claimed without a contest, as far as there is room. */
-static _Atomic uint64_t claimed[4096];
-
-static _Atomic uint64_t *place_of(struct bbv_identity identity, uint64_t *hash)
-{
-    *hash = XXH3_64bits(&identity, sizeof identity) | 1;
-    return &claimed[(*hash >> 1) % BBV_COUNT(claimed)];
-}
-
-struct bbv_past bbv_past_of(const char *name, int amode)
+struct bbv_past bbv_past_of(const char *name)
 {
     struct stat status;
     const char *bare = bbv_unprefixed(name);
     if (stat(name, &status) && (!bare || stat(bare, &status)))
         return (struct bbv_past){.existed = errno != ENOENT};
-    uint64_t hash;
-    const _Atomic uint64_t *place =
-        place_of((struct bbv_identity){status.st_dev, status.st_ino}, &hash);
+    struct bbv_glance glance = BBV_GLANCE_OF_STAT(&status);
     return (struct bbv_past){.existed = true,
-                             .empty = !status.st_size,
-                             .made_anew = amode & MPI_MODE_CREATE,
-                             .predates = bbv_nanoseconds(status.st_ctim) < bbv_process.started_at,
-                             .staged_here = *place == hash};
+                             .recent = bbv_is_recent(&glance),
+                             .has_token =
+                                 bbv_is_signed(glance.identity.inode, glance.modified_at) ||
+                                 bbv_token_claimed_before(glance.identity)};
 }
 
-static void contest(struct bbv_file *file)
+void bbv_claim_abandon(const char *name)
 {
-    uint64_t hash;
-    *place_of(file->own.identity, &hash) = 0;
-    bbv_sharing_contest(file->own.ledger);
+    const char *bare = bbv_unprefixed(name);
+    int fd = open(name, O_PATH | O_CLOEXEC);
+    if (fd < 0 && (!bare || (fd = open(bare, O_PATH | O_CLOEXEC)) < 0))
+        return;
+    struct bbv_glance glance;
+    if (!bbv_glance_afresh(fd, &glance))
+        bbv_token_take_sticky(fd, &glance);
+    close(fd);
 }
 
 /* A handle that will not stage only shows that it is there, and an input file is left alone. */
 void bbv_claim_begin(struct bbv_file *file, struct bbv_past past)
 {
+    BBV_REQUIRE(file->agreed.claims);
     struct bbv_ledger *ledger = file->own.ledger;
-    const struct bbv_agreed *agreed = &file->agreed;
-    if (!agreed->claims)
-        return;
+    struct bbv_agreed *agreed = &file->agreed;
     bool stages = bbv_file_writes(file) && !agreed->never && agreed->member == agreed->spans_nodes;
-    if (!stages || bbv_may_be_open_elsewhere(past)) {
+    agreed->creates = !past.existed;
+    if (!stages || (past.existed && !past.has_token)) {
         if (stages)
-            contest(file);
-        if (!file->team.rank && (bbv_file_writes(file) || !past.predates))
+            bbv_sharing_contest(ledger);
+        file->own.shows = bbv_file_writes(file) || past.recent || past.has_token;
+        if (!file->team.rank && file->own.shows)
             bbv_mark_present(ledger, bbv_file_fd(file));
         return;
     }
-    uint64_t hash;
-    _Atomic uint64_t *place = place_of(file->own.identity, &hash);
-    *place = hash;
+    bbv_token_note_claim(file->own.identity);
+    file->own.shows = true;
+    file->own.beside_claim = file->own.twins && bbv_ledger_signals(ledger)->yields;
     struct bbv_sharing sharing = bbv_ledger_sharing(ledger);
     if (!bbv_file_leads(file) || sharing.contested ||
         (!agreed->member && (sharing.members || sharing.rivals)))
@@ -66,9 +67,32 @@ void bbv_claim_begin(struct bbv_file *file, struct bbv_past past)
     if ((agreed->member ? bbv_mark_group(ledger, fd, !file->team.node, true)
                         : bbv_mark_open(ledger, fd, true)) ||
         bbv_file_attend(file, true)) {
-        contest(file);
+        bbv_sharing_contest(ledger);
         bbv_mark_yielded(ledger, fd);
     }
+}
+
+/* A team of one has a new id for each file. */
+static int64_t team_of(const struct bbv_file *file)
+{
+    return file->team.size > 1 ? file->team.id : 0;
+}
+
+static bool may_be_open_elsewhere(struct bbv_file *file, int fd)
+{
+    struct bbv_glance glance;
+    if (bbv_glance_afresh(fd, &glance))
+        return true;
+    file->own.found_at = glance.modified_at;
+    /* Only its owner can take a token off. */
+    bool is_signed = glance.owner == bbv_process.user &&
+                     bbv_is_signed(glance.identity.inode, glance.modified_at);
+    int64_t began = bbv_process.started_at + bbv_ledger_stamp(file->own.ledger).skew;
+    return bbv_may_be_open_elsewhere((struct bbv_tokens){
+        .sticky = file->agreed.creates && bbv_token_take_sticky(fd, &glance),
+        .signed_by_team = is_signed && bbv_token_is_teams(&glance, team_of(file)),
+        .signed_before_job = is_signed && glance.modified_at < began,
+        .beside_claim = file->own.beside_claim});
 }
 
 static int64_t own_marker(struct bbv_file *file, int fd)
@@ -85,16 +109,46 @@ int bbv_claim_finish(struct bbv_file *file, bool marked)
 {
     int fd = bbv_file_fd(file);
     bool claims = file->agreed.claims && bbv_file_writes(file);
-    if (fd < 0 || file->agreed.mode == BBV_MODE_OFF || !(marked || claims))
+    if (fd < 0 || file->agreed.mode == BBV_MODE_OFF || !(marked || file->own.shows))
         return 0;
     int64_t own = own_marker(file, fd);
-    if (claims && !bbv_strangers_present(fd, own, 0))
-        return 0;
-    int error = bbv_strangers_await(fd, file->own.path, own, !file->agreed.trusts);
-    if (claims && bbv_strangers_present(fd, own, bbv_process.started_at))
-        contest(file);
+    bool alone = claims && !bbv_strangers_present(fd, own, 0);
+    int error = alone ? 0 : bbv_strangers_await(fd, file->own.path, own, !file->agreed.trusts);
+    if (claims && (may_be_open_elsewhere(file, fd) ||
+                   (!alone && bbv_strangers_present(fd, own, bbv_process.started_at))))
+        bbv_sharing_contest(file->own.ledger);
     /* A closed file that cannot be completed is not to be read. One that is being made anew may. */
     return error >= 0 ? 0 : error == -EBUSY || file->agreed.amode & MPI_MODE_CREATE ? 1 : error;
+}
+
+/* It lies after the file's present time, so no other team has the same. */
+static int64_t choose_signature(struct bbv_file *file)
+{
+    struct bbv_glance glance;
+    if (bbv_glance_at(bbv_file_fd(file), &glance) || !(glance.changed_at % BBV_SECOND))
+        return 0;
+    int64_t now = bbv_now() + bbv_ledger_stamp(file->own.ledger).skew;
+    return bbv_signature_after(glance.identity.inode,
+                               bbv_max(bbv_max(now, glance.changed_at), file->own.found_at));
+}
+
+/* A file that others have come to is signed too, for later jobs, but the team does not take the
+ * signature for its own. Whoever comes now says so first, and then looks for a signature. */
+void bbv_claim_sign(struct bbv_file *file)
+{
+    struct bbv_own *own = &file->own;
+    struct bbv_signals *signals = bbv_ledger_signals(own->ledger);
+    struct {
+        int64_t signature, changed, shared;
+    } any = {file->team.rank ? 0 : choose_signature(file),
+             file->agreed.creates || own->tally.bytes_staged || own->tally.bytes_passed,
+             bbv_ledger_facts(own->ledger).holders != file->team.node_size};
+    if (BBV_AGREE(&file->team, &any) || !any.signature || !any.changed || any.shared)
+        return;
+    signals->signature = any.signature;
+    int64_t visited = signals->visited;
+    if (!BBV_AGREE(&file->team, &visited))
+        bbv_token_remember(own->identity, any.signature, visited ? BBV_NO_TEAM : team_of(file));
 }
 
 void bbv_file_fence(struct bbv_file *file)

@@ -1,6 +1,7 @@
 #include "mpi/close.h"
 
 #include "base/handlers.h"
+#include "mpi/claim.h"
 #include "mpi/group.h"
 #include "mpi/lingering.h"
 #include "mpi/replay.h"
@@ -66,6 +67,8 @@ static int land_or_leave(struct bbv_file *file, bool closing)
     bool left = closing && file->agreed.mode < BBV_MODE_SAFE && leave_to_agents(file);
     int error =
         left ? 0 : bbv_replay(file, BBV_BY_CLOSE, closing ? BBV_REPLAY_CLOSE : BBV_REPLAY_PLAIN);
+    if (!error && file->agreed.claims)
+        bbv_claim_sign(file);
     if (!left && !error && file->agreed.member)
         dissolve_group(file, true);
     return bbv_team_error(&file->team, bbv_first_error(error, bbv_take_owed_error(file)));
@@ -92,8 +95,9 @@ static void report(struct bbv_file *file, int64_t began)
     bbv_report_publish(&report, own->settings.report, own->settings.level >= BBV_INFO);
 }
 
-/* Nodes leave one by one, and whoever then fails to reach one waits for this node's ranks to leave
- * too. A handler of theirs would wait for itself. */
+/* Whoever comes to the file from now on may have to wait until this node's ranks have left, because
+ * other nodes no longer answer or it is yet to be signed. A handler of theirs would wait for
+ * itself. */
 static void begin_to_leave(struct bbv_file *file)
 {
     bbv_team_error(&file->team, 0);
@@ -105,7 +109,7 @@ static void begin_to_leave(struct bbv_file *file)
 int bbv_file_finish(struct bbv_file *file, bool closing)
 {
     int64_t began = bbv_now();
-    if (file->agreed.member)
+    if (file->agreed.member || (file->agreed.claims && bbv_file_writes(file)))
         begin_to_leave(file);
     int error = 0;
     if (file->agreed.managed && bbv_file_writes(file)) {

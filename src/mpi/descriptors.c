@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/sysmacros.h>
+#include <unistd.h>
 
 static bool is_the_programs(const struct bbv_file *file, int fd)
 {
@@ -32,20 +33,57 @@ static bool any_open(struct bbv_file *file)
     return false;
 }
 
-/* A mapping outlives its descriptor. */
+/* A mapping outlives its descriptor. Visits the lines that list them, until one says to stop. */
+static bool each_mapping(bool (*visit)(char *line, const void *context), const void *context)
+{
+    FILE *maps = fopen("/proc/self/maps", "re");
+    bool stopped = false;
+    for (char line[PATH_MAX + 128]; maps && !stopped && fgets(line, sizeof line, maps);)
+        stopped = visit(line, context);
+    if (maps)
+        fclose(maps);
+    return stopped;
+}
+
+static bool has_text(char *line, const void *text)
+{
+    return strstr(line, text);
+}
+
 static bool any_mapped(const struct bbv_file *file)
 {
     struct bbv_identity identity = file->own.identity;
     char mark[64];
     snprintf(mark, sizeof mark, " %02x:%02x %" PRIu64 " ", major(identity.device),
              minor(identity.device), identity.inode);
-    FILE *maps = fopen("/proc/self/maps", "re");
-    bool found = false;
-    for (char line[256]; maps && !found && fgets(line, sizeof line, maps);)
-        found = strstr(line, mark);
-    if (maps)
-        fclose(maps);
-    return found;
+    return each_mapping(has_text, mark);
+}
+
+static int inherit_descriptor(void *context, const char *number)
+{
+    (void)context;
+    bbv_settle_descriptor((int)strtol(number, NULL, 10));
+    return 0;
+}
+
+static bool inherit_mapping(char *line, const void *context)
+{
+    (void)context;
+    line[strcspn(line, "\n")] = '\0';
+    const char *path = strchr(line, '/');
+    bool shared = path && line[strcspn(line, " ") + strlen(" rwx")] == 's';
+    int fd = shared ? open(path, O_PATH | O_CLOEXEC) : -1;
+    if (fd >= 0) {
+        bbv_settle_descriptor(fd);
+        close(fd);
+    }
+    return false;
+}
+
+void bbv_descriptors_inherit(void)
+{
+    bbv_each_name(AT_FDCWD, "/proc/self/fd", inherit_descriptor, NULL);
+    each_mapping(inherit_mapping, NULL);
 }
 
 bool bbv_descriptors_find(struct bbv_file *file, bool may_be_mapped)

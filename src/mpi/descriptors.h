@@ -10,4 +10,7 @@ bool bbv_descriptors_find(struct bbv_file *file, bool may_be_mapped);
 /* Takes that back if they have all been closed. Needs the file's mutex. */
 void bbv_descriptors_review(struct bbv_file *file);
 
+/* As MPI starts: deals with every descriptor and shared mapping as if it had just been opened. */
+void bbv_descriptors_inherit(void);
+
 #endif

@@ -2,6 +2,7 @@
 #ifndef BBV_ENTRY_H
 #define BBV_ENTRY_H
 
+#include "base/descriptor.h"
 #include "mpi/calls.h"
 
 #include <stdint.h>
@@ -80,7 +81,7 @@ enum bbv_intent {
     BBV_UNLINKS,  /* the name, and with the last name the bytes */
 };
 
-/* The three ways in for POSIX calls, which concern the library only while `bbv_watching` is not 0.
+/* The ways in for POSIX calls, which concern the library only while `bbv_watching` is not 0.
  * They are async-signal-safe, and leave errno alone unless the call must fail. */
 
 /* Before a call that changes a file or its name. False if the call must fail. */
@@ -88,15 +89,10 @@ bool bbv_settle_path(int directory, const char *path, enum bbv_intent intent);
 /* After a call has opened a file. False if it must be closed again and the call must fail. */
 bool bbv_settle_descriptor(int fd);
 
-/* What a stat call has found. */
-struct bbv_sighting {
-    uint64_t device, inode;
-    uint32_t mode, owner;
-    int64_t changed_at; /* ctime, in nanoseconds */
-};
-
 /* After a stat call: 0 if its answer stands, 1 if it must be made again, -1 if it must fail. */
-int bbv_settle_sighting(int directory, const char *path, const struct bbv_sighting *seen);
+int bbv_settle_sighting(int directory, const char *path, const struct bbv_glance *seen);
+/* Before a call that may create a file: mode bits that it is to have besides. */
+unsigned bbv_mode_to_add(const char *path);
 
 /* For include/bbview.h. */
 struct bbview_counters;

@@ -27,6 +27,7 @@ struct bbv_agreed {
     bool member;      /* of the ledger's group, rather than its rival or within one node */
     bool homes_serve; /* writes may go to their homes */
     bool claims;      /* ranks outside the communicator may come to the file */
+    bool creates;     /* for one that claims: no rank had found the file there */
     bool trusts;      /* they may, but keep MPI's rule of sync, barrier and sync */
     bool eager;       /* nothing may stay staged for more than a second */
     bool mpi_lands;   /* a replay is as safe through MPI as through a descriptor */
@@ -64,6 +65,9 @@ struct bbv_own {
     struct bbv_area *area;
     struct bbv_ledger *ledger;
     bool in_group, has_port, closes;
+    bool shows;        /* strangers that it is there, by a marker */
+    bool beside_claim; /* another handle of this process had claimed the file already */
+    int64_t found_at;  /* the file's modification time as it was claimed */
     _Atomic bool must_fence;
     /* This process's other handles on the destination. The MPIs may give them all one shared
      * pointer, which any set_view that the program has not asked for would reset. */

@@ -1,6 +1,7 @@
 /* The beginning and the end of MPI. */
 #include "base/handlers.h"
 #include "mpi/close.h"
+#include "mpi/descriptors.h"
 #include "mpi/entry.h"
 #include "mpi/lingering.h"
 #include "mpi/pmix.h"
@@ -67,6 +68,8 @@ void bbv_started(bool world)
     if (unguarded)
         bbv_pmix_lend_connection();
     bbv_inside = false;
+    if (bbv_process.has_peers)
+        bbv_descriptors_inherit();
 }
 
 /* Lands what one process can, for files whose ranks may not all be here. */

@@ -7,7 +7,9 @@
 #include "mpi/descriptors.h"
 #include "mpi/group.h"
 #include "mpi/settling.h"
+#include "mpi/tokens.h"
 #include "mpi/view.h"
+#include "order/rules.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -36,7 +38,9 @@ static void start_staging(struct bbv_file *file, const struct bbv_opening *openi
     own->hidden_before = signals->hidden;
     own->write_backs_before = signals->write_backs;
     own->posix_flushes = signals->posix_flushes;
-    if (!opening->partial && !file->agreed.spans_nodes)
+    signals->signature = 0;
+    /* Only a handle that writes has every rank search its descriptors. */
+    if (!opening->partial && !file->agreed.spans_nodes && bbv_file_writes(file))
         bbv_sharing_note_whole(own->ledger);
 }
 
@@ -116,9 +120,7 @@ static int settle_in(struct bbv_file *file, const struct bbv_opening *opening,
         bbv_watch_for(&bbv_process.closed_files);
     int result = agree(file, comm, catch_up(file, opening, all));
     if (!result && agreed->claims) {
-        bbv_claim_begin(file,
-                        (struct bbv_past){all->existed, all->empty, agreed->amode & MPI_MODE_CREATE,
-                                          !all->recent, !all->new_here});
+        bbv_claim_begin(file, (struct bbv_past){all->existed, all->recent, all->has_token});
         result = agree(file, comm, 0);
     }
     /* The markers that are left once every node has caught up are strangers'. */
@@ -169,7 +171,7 @@ static struct bbv_file *create(MPI_File handle, const char *name, int amode)
 }
 
 /* Without MPI_Init nothing tells how large the job is. A bad communicator is MPI's to refuse. */
-static void look_ahead(struct bbv_opening *opening, const char *name, int amode)
+static void look_ahead(struct bbv_opening *opening, const char *name)
 {
     int initialized = 0;
     int world = 0;
@@ -183,7 +185,7 @@ static void look_ahead(struct bbv_opening *opening, const char *name, int amode)
     opening->looked = name && (opening->partial || bbv_open_files() > FEW_FILES) &&
                       bbv_process_settings(false).mode != BBV_MODE_OFF;
     if (opening->looked)
-        opening->past = bbv_past_of(name, amode);
+        opening->past = bbv_past_of(name);
     opening->before = bbv_free_descriptors();
 }
 
@@ -194,10 +196,17 @@ int bbv_open(MPI_Comm comm, const char *name, int amode, MPI_Info info, MPI_File
         return visit.mpi->File_open(comm, name, amode, info, handle);
     int64_t began = bbv_now();
     struct bbv_opening opening = {.comm = comm, .info = info};
-    look_ahead(&opening, name, amode);
+    look_ahead(&opening, name);
+    bool sticky = opening.partial && bbv_process.has_peers && opening.looked &&
+                  !opening.past.existed && amode & MPI_MODE_CREATE;
+    bbv_token_expect(sticky ? name : NULL);
     int code = visit.mpi->File_open(comm, name, amode, info, handle);
-    if (code != MPI_SUCCESS)
+    bbv_token_expect(NULL);
+    if (code != MPI_SUCCESS) {
+        if (sticky)
+            bbv_claim_abandon(name);
         return bbv_leave(&visit, code);
+    }
 
     struct bbv_file *file = create(*handle, name, amode);
     struct bbv_ballot all;
@@ -207,6 +216,8 @@ int bbv_open(MPI_Comm comm, const char *name, int amode, MPI_Info info, MPI_File
         if ((error = settle_in(file, &opening, &all)))
             bbv_file_unregister(file);
     }
+    if (sticky && (error || !file || !file->agreed.claims || !file->agreed.creates))
+        bbv_claim_abandon(name);
     if (error || !file) {
         if (file)
             bbv_file_free(file);

@@ -4,6 +4,7 @@
 #include "mpi/destination.h"
 #include "mpi/file.h"
 #include "mpi/lingering.h"
+#include "mpi/tokens.h"
 #include "recovery/attributes.h"
 #include "recovery/strangers.h"
 
@@ -21,13 +22,14 @@
 
 static _Atomic uint64_t sightings[PLACES];
 
-static uint64_t hash_of(const struct bbv_sighting *seen)
+static uint64_t hash_of(const struct bbv_glance *seen)
 {
-    return XXH3_64bits((const uint64_t[]){seen->device, seen->inode, (uint64_t)seen->changed_at},
-                       3 * sizeof(uint64_t));
+    return XXH3_64bits(
+        (const uint64_t[]){seen->identity.device, seen->identity.inode, (uint64_t)seen->changed_at},
+        3 * sizeof(uint64_t));
 }
 
-static void note_unmarked(const struct bbv_sighting *seen, int64_t looked_at)
+static void note_unmarked(const struct bbv_glance *seen, int64_t looked_at)
 {
     uint64_t hash = hash_of(seen);
     uint64_t known = sightings[hash % PLACES];
@@ -35,22 +37,22 @@ static void note_unmarked(const struct bbv_sighting *seen, int64_t looked_at)
     uint64_t ticks = 2 + (seen->changed_at % BBV_SECOND ? 0 : BBV_SECOND / TICK);
     if ((known | TIME_BITS) != (hash | TIME_BITS))
         sightings[hash % PLACES] = (hash & ~TIME_BITS) | now;
-    else if (now > (known & TIME_BITS) + ticks && bbv_attributes_on_file(seen->device))
+    else if (now > (known & TIME_BITS) + ticks && bbv_attributes_on_file(seen->identity.device))
         sightings[hash % PLACES] = hash | UNMARKED;
 }
 
 /* Whether a file may have data staged. This is all that the calls on other files pay for. */
-static bool concerns_us(const struct bbv_sighting *seen)
+static bool concerns_us(const struct bbv_glance *seen)
 {
     if (!S_ISREG(seen->mode))
         return false;
-    if (bbv_file_may_be_open((struct bbv_identity){seen->device, seen->inode}))
+    if (bbv_file_may_be_open(seen->identity) || bbv_token_in_the_way(seen))
         return true;
-    bool recent = seen->changed_at >= bbv_process.started_at - BBV_CLOCK_ERROR;
+    bool recent = bbv_is_recent(seen);
     if (!(bbv_process.closed_files ? recent || seen->owner == bbv_process.user
                                    : recent && bbv_process.has_peers) ||
-        seen->device == bbv_process.pseudo_devices[0] ||
-        seen->device == bbv_process.pseudo_devices[1])
+        seen->identity.device == bbv_process.pseudo_devices[0] ||
+        seen->identity.device == bbv_process.pseudo_devices[1])
         return false;
     uint64_t hash = hash_of(seen);
     return atomic_load_explicit(&sightings[hash % PLACES], memory_order_relaxed) !=
@@ -58,7 +60,7 @@ static bool concerns_us(const struct bbv_sighting *seen)
 }
 
 /* Takes a descriptor that was opened with O_PATH. Returns 1 if the file may have changed. */
-static int settle(int fd, const struct bbv_sighting *seen, enum bbv_purpose purpose)
+static int settle(int fd, const struct bbv_glance *seen, enum bbv_purpose purpose)
 {
     if (fd < 0)
         return 0;
@@ -90,8 +92,7 @@ static int settle_path(int directory, const char *path, enum bbv_intent intent, 
     /* Recovery finds files by their paths, so none stays pending under a directory that moves. */
     if (S_ISDIR(status.st_mode) && intent == BBV_MOVES)
         return bbv_await_lingering(false);
-    struct bbv_sighting seen = {status.st_dev, status.st_ino, status.st_mode, status.st_uid,
-                                bbv_nanoseconds(status.st_ctim)};
+    struct bbv_glance seen = BBV_GLANCE_OF_STAT(&status);
     if (always ? !S_ISREG(seen.mode) : !concerns_us(&seen))
         return 0;
     bool doomed = intent == BBV_DESTROYS || (intent == BBV_UNLINKS && status.st_nlink == 1);
@@ -128,20 +129,27 @@ bool bbv_settle_path(int directory, const char *path, enum bbv_intent intent)
     return !step_out(saved, settle_path(directory, path, intent, false));
 }
 
-bool bbv_settle_descriptor(int fd)
+/* The file may be signed while this waits, and claimed before the token is off. */
+static int settle_descriptor(int fd, const struct bbv_glance *seen)
 {
-    struct bbv_glance glance;
-    if (!is_the_programs() || bbv_glance_at(fd, &glance))
-        return true;
-    struct bbv_sighting seen = {glance.identity.device, glance.identity.inode, glance.mode,
-                                glance.owner, glance.changed_at};
-    if (!concerns_us(&seen))
-        return true;
-    int saved = step_in();
-    return step_out(saved, settle(bbv_reopen(fd, O_PATH), &seen, BBV_TO_OPEN)) >= 0;
+    int result = settle(bbv_reopen(fd, O_PATH), seen, BBV_TO_OPEN);
+    bool had_token = bbv_token_in_the_way(seen);
+    bool may_be_signed = seen->owner == bbv_process.user && seen->changed_at % BBV_SECOND;
+    if (result >= 0 && (had_token || may_be_signed) && (bbv_token_take_off(fd) || had_token))
+        result = settle(bbv_reopen(fd, O_PATH), seen, BBV_TO_OPEN);
+    return result;
 }
 
-int bbv_settle_sighting(int directory, const char *path, const struct bbv_sighting *seen)
+bool bbv_settle_descriptor(int fd)
+{
+    struct bbv_glance seen;
+    if (!is_the_programs() || bbv_glance_at(fd, &seen) || !concerns_us(&seen))
+        return true;
+    int saved = step_in();
+    return step_out(saved, settle_descriptor(fd, &seen)) >= 0;
+}
+
+int bbv_settle_sighting(int directory, const char *path, const struct bbv_glance *seen)
 {
     if (!concerns_us(seen) || !is_the_programs())
         return 0;

@@ -3,6 +3,7 @@
 #include "agent/connection.h"
 #include "base/handlers.h"
 #include "recovery/lease.h"
+#include "recovery/strangers.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -22,7 +23,7 @@ static void stop_watching(void)
     bbv_watching = 0;
 }
 
-static void start_once(void)
+void bbv_process_start(void)
 {
     static const char *const PSEUDO[] = {"/proc/self", "/sys/kernel"};
     pthread_atfork(NULL, NULL, stop_watching);
@@ -39,9 +40,7 @@ static void start_once(void)
 
 struct bbv_settings bbv_process_settings(bool speaks)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     static _Atomic uint64_t seen = 1;
-    pthread_once(&once, start_once);
     uint64_t digest = 0;
     for (char **entry = environ; entry && *entry; entry++)
         if (bbv_is_own_variable(*entry))
@@ -50,6 +49,11 @@ struct bbv_settings bbv_process_settings(bool speaks)
         bbv_settings_from_environment(atomic_exchange(&seen, digest) != digest && speaks);
     bbv_set_level((enum bbv_level)settings.level);
     return settings;
+}
+
+bool bbv_is_recent(const struct bbv_glance *glance)
+{
+    return glance->changed_at >= bbv_process.started_at - BBV_CLOCK_ERROR;
 }
 
 void bbv_watch_for(_Atomic bool *flag)

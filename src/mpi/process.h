@@ -28,6 +28,11 @@ struct bbv_process {
 
 extern struct bbv_process bbv_process;
 
+/* Comes before MPI starts, and so before any other rank of the job can have written a file. */
+void bbv_process_start(void);
+/* Whether a file may have changed since then. */
+bool bbv_is_recent(const struct bbv_glance *glance);
+
 /* Sets one of those two flags. */
 void bbv_watch_for(_Atomic bool *flag);
 

@@ -6,6 +6,7 @@
 #include "mpi/replay.h"
 #include "mpi/settling.h"
 #include "recovery/lease.h"
+#include "store/pending.h"
 
 int bbv_file_size(struct bbv_file *file, MPI_Offset *size)
 {

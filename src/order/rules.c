@@ -12,11 +12,10 @@ enum bbv_reason bbv_obstacle(const struct bbv_sharing *sharing, bool spans_nodes
     return sharing->contested ? BBV_OTHER_NODE : BBV_STAGED;
 }
 
-/* A file that the open made cannot have been. An earlier job's output that is being made anew, and
- * a rank's own file that it opens again, are taken for what they are. */
-bool bbv_may_be_open_elsewhere(struct bbv_past past)
+bool bbv_may_be_open_elsewhere(struct bbv_tokens tokens)
 {
-    return past.existed && !past.staged_here && (past.empty || !past.made_anew || !past.predates);
+    return !(tokens.sticky || tokens.signed_by_team || tokens.signed_before_job ||
+             tokens.beside_claim);
 }
 
 struct bbv_duties bbv_before_access(const struct bbv_sharing *sharing,

@@ -21,16 +21,17 @@
 /* Rule 4: why a handle may not stage now, or BBV_STAGED. */
 enum bbv_reason bbv_obstacle(const struct bbv_sharing *sharing, bool spans_nodes);
 
-/* What the ranks of a handle on only part of the job know of the file's past. */
-struct bbv_past {
-    bool existed, empty;
-    bool made_anew;   /* it is opened with MPI_MODE_CREATE */
-    bool predates;    /* it has not changed since the job began */
-    bool staged_here; /* every rank of the handle has staged it before */
+/* What a handle on only part of the job finds once it has marked the file. Any other rank that has
+ * opened the file since has taken these off. */
+struct bbv_tokens {
+    bool sticky;            /* this open has made the file */
+    bool signed_by_team;    /* at the close of these ranks' last handle */
+    bool signed_before_job; /* at an earlier job's */
+    bool beside_claim;      /* an open handle has had it marked all along */
 };
 
-/* Rule 4: whether other ranks may have opened the file earlier, which leaves no trace. */
-bool bbv_may_be_open_elsewhere(struct bbv_past past);
+/* Rule 4: whether other ranks may have descriptors from before the marker. */
+bool bbv_may_be_open_elsewhere(struct bbv_tokens tokens);
 
 /* What one process must see to, in this order, before it goes on with an access. */
 struct bbv_duties {

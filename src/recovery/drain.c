@@ -234,6 +234,7 @@ int bbv_discard(struct bbv_ledger *ledger)
                 ? -EBUSY
                 : bbv_ledger_lock(ledger, BBV_LOCK_WRITER, F_WRLCK, true);
     if (!error) {
+        bbv_ledger_signals(ledger)->signature = 0;
         bbv_ledger_cut(ledger, BBV_CUT_ALL);
         bbv_ledger_finish_cut(ledger, BBV_CUT_ALL, 0);
         int fd = open_destination(ledger, false, false);

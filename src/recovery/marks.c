@@ -5,7 +5,6 @@
 #include "recovery/edit.h"
 #include "store/pending.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 
 #define UNLOCKED_PAUSE (100 * BBV_MILLISECOND)
@@ -17,14 +16,12 @@ static int look_at(struct bbv_edit *edit)
     struct stat status;
     if (fstat(edit->fd, &status))
         return bbv_errno();
-    struct timespec earlier = {status.st_mtim.tv_sec - 1, 0};
+    int64_t mtime = bbv_nanoseconds(status.st_mtim);
     if (!status.st_mtim.tv_nsec && !status.st_ctim.tv_nsec &&
-        bbv_nanoseconds(status.st_mtim) > bbv_now() + edit->stamp.skew - 2 * BBV_SECOND &&
-        bbv_nanoseconds(status.st_mtim) != edit->stamp.mtime &&
-        !utimensat(AT_FDCWD, bbv_alias_of(edit->fd).text,
-                   (struct timespec[]){{0, UTIME_OMIT}, earlier}, 0))
-        status.st_mtim = earlier;
-    edit->stamp.mtime = bbv_nanoseconds(status.st_mtim);
+        mtime > bbv_now() + edit->stamp.skew - 2 * BBV_SECOND && mtime != edit->stamp.mtime &&
+        !bbv_set_mtime(edit->fd, mtime - BBV_SECOND))
+        mtime -= BBV_SECOND;
+    edit->stamp.mtime = mtime;
     edit->stamp.size = status.st_size;
     return 0;
 }
@@ -238,6 +235,16 @@ static int forget(struct bbv_edit *edit)
                : -EBUSY;
 }
 
+/* The file gets the time of its close, unless it has long been out of sight and been changed. */
+static int take_off(struct bbv_edit *edit)
+{
+    int64_t signature = bbv_ledger_signals(edit->ledger)->signature;
+    if (signature && (bbv_now() + edit->stamp.skew - signature < BBV_LEASE ||
+                      (!bbv_edit_load(edit, false) && !changed_by_others(edit))))
+        bbv_set_mtime(edit->fd, signature);
+    return bbv_marker_remove(edit->fd, bbv_marker_id(edit->ledger));
+}
+
 int bbv_unmark(struct bbv_ledger *ledger, int fd, bool writes)
 {
     struct bbv_edit edit;
@@ -248,7 +255,7 @@ int bbv_unmark(struct bbv_ledger *ledger, int fd, bool writes)
     if (!bbv_ledger_set_stamp(ledger, &edit.stamp, NULL))
         return bbv_edit_end(&edit, -EBUSY);
     if (writes && edit.stamp.has_marker)
-        error = bbv_marker_remove(fd, bbv_marker_id(ledger));
+        error = take_off(&edit);
     return bbv_edit_end(&edit, error ? error : forget(&edit));
 }
 
@@ -279,7 +286,7 @@ static int finish_in_group(struct bbv_edit *edit)
         for (size_t i = 0; i < sizeof marker->done; i++)
             done += __builtin_popcount(marker->done[i]);
         if (done >= edit->stamp.nodes)
-            return bbv_marker_remove(edit->fd, marker->id);
+            return take_off(edit);
         int error = kept ? 0 : bbv_edit_store(edit, true);
         if (error || kept || edit->locked)
             return error;
@@ -303,6 +310,6 @@ int bbv_mark_done(struct bbv_ledger *ledger, int fd)
     if (!(error = bbv_edit_load(&edit, !edit.locked)) && edit.exists)
         error = edit.stamp.nodes   ? finish_in_group(&edit)
                 : edit.stamp.group ? finish_among_siblings(&edit)
-                                   : bbv_marker_remove(fd, edit.marker.id);
+                                   : take_off(&edit);
     return bbv_edit_end(&edit, error && error != -ENODATA ? error : forget(&edit));
 }

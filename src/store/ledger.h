@@ -82,12 +82,15 @@ int bbv_ledger_has_other(struct bbv_ledger *ledger, enum bbv_presence presence);
 struct bbv_signals {
     _Atomic int64_t wanted;  /* grows when someone waits for the writer's lock */
     _Atomic int64_t hurry;   /* what was staged before this time is awaited */
-    _Atomic int64_t closers; /* ranks of the group that are closing the file, as all are */
+    _Atomic int64_t closers; /* ranks that are closing the file, as all of their team are */
+    _Atomic int64_t
+        signature; /* for the file to get as its marker goes; its ranks are closing it */
     _Atomic int64_t agent_seen;
     _Atomic int64_t gathered_at; /* when the agent began its last try to have all nodes forward */
     _Atomic bool agent_asleep;
     _Atomic bool unflushed; /* something has landed, but not durably */
     _Atomic bool yields;    /* the marker says that its ranks land when a stranger asks */
+    _Atomic bool visited;   /* someone has come by a descriptor, or from outside */
     _Atomic bool unleased;  /* the job has changed the file without a lease */
     _Atomic bool crumbs;    /* what the group's nodes hold would land in short writes */
     _Atomic bool eager;     /* the job's end may kill the agent, so it lands within a second */

@@ -24,6 +24,8 @@ static void set_flag(struct bbv_ledger *ledger, bool *flag, bool value)
 
 void bbv_sharing_contest(struct bbv_ledger *ledger)
 {
+    ledger->live->signals.visited = true;
+    ledger->live->signals.signature = 0;
     set_flag(ledger, &ledger->live->sharing.contested, true);
 }
 
@@ -46,6 +48,7 @@ void bbv_sharing_add_descriptor(struct bbv_ledger *ledger)
 {
     struct bbv_live *live = ledger->live;
     int process = getpid();
+    live->signals.visited = true;
     bbv_ledger_enter(ledger);
     int place = owner_place(live, process);
     live->sharing.descriptors += place < 0;

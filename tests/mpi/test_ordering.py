@@ -1,7 +1,8 @@
 """All that a job's ranks do to a file is ordered, by whichever way they reach it."""
 
 import pytest
-from support.scenes import run
+from support.harness import sequence
+from support.scenes import WORDS, run
 
 
 @pytest.mark.parametrize(
@@ -55,6 +56,64 @@ def test_a_file_for_each_process_is_staged_run_after_run(new_site, mode):
     for _ in range(2):
         run(site, "file_per_process", mode=mode)
     site.assert_clean(*site.home.glob("out.dat.*"))
+
+
+@pytest.mark.parametrize(
+    "nodes, mode, variant",
+    [
+        ([1, 1], "safe", ""),
+        ([1, 1], "burst", ""),
+        ([2, 1, 1], "safe", "reads"),
+        ([1, 2], "burst", ""),
+    ],
+)
+def test_part_of_a_job_stages_its_file_again_and_again(new_site, nodes, mode, variant):
+    site = new_site(nodes)
+    for _ in range(2):
+        run(site, "writers_come_back", variant, mode=mode, stage="always")
+        assert site.file.read_bytes() == sequence(WORDS * (site.ranks - 1), 2)
+    site.assert_clean()
+
+
+@pytest.mark.parametrize(
+    "nodes, mode, origin, variant",
+    [
+        ([1, 1], "safe", "other_program", "descriptor"),
+        ([1, 1], "safe", "earlier_job", "descriptor"),
+        ([2], "burst", "earlier_job", "descriptor"),
+        ([1, 1], "burst", "earlier_job", "before_init"),
+        ([1, 1], "safe", "earlier_job", "before_init mapped"),
+        ([1, 1], "safe", "earlier_job", "handle"),
+        ([1, 1], "safe", "this_job", "descriptor"),
+        ([1, 1], "burst", "this_job", "mapped"),
+        ([1, 1], "safe", "this_job", "while_open"),
+        ([2], "safe", "this_job", "while_open"),
+        ([1, 1, 1], "burst", "this_job", "descriptor"),
+        ([1, 2], "safe", "this_job", "while_open"),
+    ],
+)
+def test_a_rank_outside_the_handle_may_have_opened_the_file_first(
+    new_site, nodes, mode, origin, variant
+):
+    site = new_site(nodes)
+    if origin == "other_program":
+        site.file.write_bytes(sequence(WORDS))
+    if origin == "earlier_job":
+        run(site, "writers_come_back", mode=mode, stage="always")
+    env = {"OUTSIDER": str(site.dirs[-1])}
+    run(site, "outsider_was_there_first", f"{origin} {variant}", mode=mode, env=env)
+    assert site.file.read_bytes() == sequence(WORDS * (site.ranks - 1), 3000)
+    site.assert_clean()
+
+
+@pytest.mark.parametrize("nodes", [[2], [1, 1], [1, 1, 1]], ids=str)
+def test_a_rank_outside_the_handle_may_open_the_file_as_it_is_made(new_site, nodes):
+    site = new_site(nodes)
+    run(site, "outsider_opens_at_the_same_time", stage="always", yields=True)
+    files = list(site.home.glob("out.dat.*"))
+    (site.home / "plain").touch()
+    assert {file.stat().st_mode for file in files} == {(site.home / "plain").stat().st_mode}
+    site.assert_clean(*files)
 
 
 @pytest.mark.parametrize("nodes", [1, 2])

@@ -23,8 +23,14 @@ static void any_other_change_is_a_strangers(void **state)
     (void)state;
     assert_doubt(CLAIM, (struct bbv_evidence){8, 150, 50}, "replaced");
     assert_doubt(CLAIM, (struct bbv_evidence){7, 150, 49}, "truncated");
-    assert_doubt(CLAIM, (struct bbv_evidence){7, 201, 50}, "modified");
+    assert_doubt(CLAIM, (struct bbv_evidence){7, 202, 50}, "modified");
     assert_doubt(CLAIM, (struct bbv_evidence){7, 99, 50}, "modified");
+}
+
+static void taking_a_signature_off_is_no_change(void **state)
+{
+    (void)state;
+    assert_null(bbv_doubt(CLAIM, (struct bbv_evidence){7, 201, 50}));
 }
 
 static void a_file_at_rest_has_not_grown(void **state)
@@ -49,6 +55,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(changes_within_the_lease_are_the_jobs),
         cmocka_unit_test(any_other_change_is_a_strangers),
+        cmocka_unit_test(taking_a_signature_off_is_no_change),
         cmocka_unit_test(a_file_at_rest_has_not_grown),
         cmocka_unit_test(a_fence_stands_although_the_file_looks_the_same)};
     return cmocka_run_group_tests(tests, NULL, NULL);

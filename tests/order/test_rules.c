@@ -102,24 +102,6 @@ static void an_unordered_way_in_stops_a_group_that_may_have_anything(void **stat
             .stop);
 }
 
-static void a_file_that_existed_may_be_open_elsewhere(void **state)
-{
-    (void)state;
-    const struct {
-        struct bbv_past past;
-        bool may;
-    } cases[] = {
-        {{.made_anew = true, .empty = true}, false},
-        {{.existed = true, .staged_here = true}, false},
-        {{.existed = true, .made_anew = true, .predates = true}, false},
-        {{.existed = true, .made_anew = true, .predates = true, .empty = true}, true},
-        {{.existed = true, .made_anew = true}, true},
-        {{.existed = true, .predates = true}, true},
-    };
-    for (size_t i = 0; i < BBV_COUNT(cases); i++)
-        assert_int_equal(bbv_may_be_open_elsewhere(cases[i].past), cases[i].may);
-}
-
 static void homes_take_whole_stripes_within_the_writers_allowed(void **state)
 {
     (void)state;
@@ -157,7 +139,6 @@ int main(void)
         cmocka_unit_test(a_read_past_the_real_end_settles_what_lies_further_on),
         cmocka_unit_test(nothing_is_staged_while_others_can_reach_the_file),
         cmocka_unit_test(an_unordered_way_in_stops_a_group_that_may_have_anything),
-        cmocka_unit_test(a_file_that_existed_may_be_open_elsewhere),
         cmocka_unit_test(homes_take_whole_stripes_within_the_writers_allowed),
         cmocka_unit_test(each_target_has_a_fixed_few_writers)};
     return cmocka_run_group_tests(tests, NULL, NULL);

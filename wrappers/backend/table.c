@@ -14,6 +14,7 @@ static bool attach(const struct bbv_behind *behind)
     BBV_END_CALLS(TAKE)
     BBV_OTHER_CALLS(TAKE)
     bbv_handlers = behind->handlers;
+    bbv_process_start();
     return bbv_adapt_to(behind->library);
 }
 
@@ -34,4 +35,5 @@ BBV_EXPORT const struct bbv_backend bbview_backend = {
     .settle_path = bbv_settle_path,
     .settle_descriptor = bbv_settle_descriptor,
     .settle_sighting = bbv_settle_sighting,
+    .mode_to_add = bbv_mode_to_add,
 };
