@@ -2,6 +2,7 @@
 
 #include "recovery/lease.h"
 #include "store/pending.h"
+#include "store/preimage.h"
 #include "store/stamp.h"
 
 #include <stdlib.h>
@@ -37,8 +38,8 @@ struct bbv_charge {
     struct held_file *files;
     int lent;
     bool over, gave_up;
-    int64_t added_at, looked_at, shown_at, stamped_at, polled_at, failed_at, gave_way_at, failures,
-        declined_bytes;
+    int64_t added_at, looked_at, shown_at, stamped_at, noted_at, polled_at, failed_at, gave_way_at,
+        failures, declined_bytes;
 };
 
 static void work(uv_work_t *request)
@@ -159,12 +160,20 @@ static int64_t next_poll(const struct bbv_charge *charge, const struct look *loo
  * node stamps as the job's own whatever else has changed the file. */
 static bool stamp_due(const struct bbv_charge *charge, const struct look *look)
 {
-    bool stays_open = look->stamp.nodes || look->signals->yields;
     return look->stamp.lease ||
            (look->pending
                 ? look->held && !look->stamp.node && look->now - charge->stamped_at > HEARTBEAT
-                : look->stamp.mark > (stays_open ? BBV_MARK_OPEN : BBV_MARK_IDLE) &&
+                : look->stamp.mark > (look->signals->yields ? BBV_MARK_OPEN : BBV_MARK_IDLE) &&
                       !look->stamp.nodes);
+}
+
+/* A landing notes the contents itself, but the job may die in another node's or in a passed write.
+ */
+static bool note_due(const struct bbv_charge *charge, const struct look *look)
+{
+    return look->pending && (look->stamp.lease || look->stamp.nodes) && !charge->failures &&
+           look->now - charge->noted_at > 2 * EASY &&
+           !bbv_ledger_preimage(charge->watch.ledger)->known;
 }
 
 static void start_chore(struct bbv_charge *charge, const struct look *look)
@@ -173,7 +182,10 @@ static void start_chore(struct bbv_charge *charge, const struct look *look)
     bool unfinished = look->pending || look->expects || busy;
     struct bbv_changes changes = bbv_ledger_changes(charge->watch.ledger);
     int64_t closed_at = charge->watch.closed_at;
-    if (closed_at && look->pending && charge->failures > 1) {
+    if (!busy && note_due(charge, look)) {
+        start(charge, BBV_TASK_NOTE);
+        charge->noted_at = look->now;
+    } else if (closed_at && look->pending && charge->failures > 1) {
         if (!charge->gave_up)
             start(charge, BBV_TASK_GIVE_UP);
     } else if (closed_at && unfinished) {
@@ -311,7 +323,6 @@ static void tend_all(uv_timer_t *timer)
     }
     int64_t began = bbv_now();
     int64_t pause = HEARTBEAT;
-    bool any_due = false;
     for (struct bbv_charge **place = &tending->charges, *charge; (charge = *place);) {
         /* An agent that slept as it meant to has not stalled. */
         charge->looked_at = bbv_min(began, tending->due_at);
@@ -320,7 +331,6 @@ static void tend_all(uv_timer_t *timer)
         int64_t next = tend(charge);
         let_go_of_files(charge, next == OVER);
         if (next != OVER) {
-            any_due = true;
             pause = bbv_min(pause, next);
             place = &charge->next;
             continue;
@@ -333,8 +343,8 @@ static void tend_all(uv_timer_t *timer)
     /* With many files, looking at them must not become the agent's main work. */
     int64_t now = bbv_now();
     tending->rested_at = now + bbv_min(8 * (now - began), 2 * EASY);
-    tending->due_at = any_due ? bbv_max(now + pause, tending->rested_at) : BBV_LIMIT;
-    if (any_due)
+    tending->due_at = tending->charges ? bbv_max(now + pause, tending->rested_at) : BBV_LIMIT;
+    if (tending->charges)
         uv_timer_start(timer, tend_all,
                        (uint64_t)bbv_max((tending->due_at - now) / BBV_MILLISECOND, 1), 0);
     if (!tending->charges && !tending->ending)

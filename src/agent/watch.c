@@ -5,9 +5,11 @@
 #include "agent/recall.h"
 #include "agent/settle.h"
 #include "base/tally.h"
+#include "recovery/contents.h"
 #include "recovery/drain.h"
 #include "recovery/marker.h"
 #include "store/pending.h"
+#include "store/preimage.h"
 #include "store/stamp.h"
 
 #include <fcntl.h>
@@ -163,6 +165,18 @@ static int yield(struct bbv_ledger *ledger, int fd)
     return settled < 0 ? settled : 0;
 }
 
+static int note_contents(struct bbv_ledger *ledger, int fd)
+{
+    if (bbv_ledger_lock(ledger, BBV_LOCK_WRITER, F_WRLCK, false))
+        return -EINTR;
+    if (!bbv_ledger_preimage(ledger)->known && bbv_ledger_holds_data(ledger)) {
+        bbv_ledger_cut(ledger, BBV_CUT_ALL);
+        bbv_contents_note(ledger, fd);
+    }
+    bbv_ledger_unlock(ledger, BBV_LOCK_WRITER);
+    return 0;
+}
+
 static int retire(struct bbv_watch *watch, int fd)
 {
     int retired = bbv_retire(watch->ledger, fd, false);
@@ -181,6 +195,8 @@ int bbv_watch_run(struct bbv_watch *watch, enum bbv_task task, int64_t chosen_at
     fd = fd < 0 ? watch->found : fd;
     if (task == BBV_TASK_YIELD || task == BBV_TASK_RETIRE)
         return task == BBV_TASK_YIELD ? yield(ledger, fd) : retire(watch, fd);
+    if (task == BBV_TASK_NOTE)
+        return note_contents(ledger, fd);
     if (task != BBV_TASK_SHOW_LIFE)
         bbv_stamp(ledger, fd, bbv_ledger_has_other(ledger, BBV_HOLDER) > 0);
     if (task != BBV_TASK_STAMP)

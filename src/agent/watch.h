@@ -22,6 +22,7 @@ enum bbv_task {
     BBV_TASK_RECOVER, /* a dead job's, found by its path */
     /* and one of these, which are short. */
     BBV_TASK_STAMP,
+    BBV_TASK_NOTE, /* the contents, while others may write under a lease */
     BBV_TASK_SHOW_LIFE,
     BBV_TASK_YIELD, /* if a stranger has asked */
     BBV_TASK_GIVE_UP,

@@ -16,6 +16,18 @@ int bbv_write_fully(int fd, const void *data, int64_t bytes, int64_t offset)
     return 0;
 }
 
+int bbv_read_fully(int fd, void *data, struct bbv_span span)
+{
+    for (int64_t at = span.lo; at < span.hi;) {
+        ssize_t got = TEMP_FAILURE_RETRY(
+            pread(fd, (char *)data + (at - span.lo), (size_t)(span.hi - at), at));
+        if (got <= 0)
+            return got < 0 ? bbv_errno() : -ENODATA;
+        at += got;
+    }
+    return 0;
+}
+
 int bbv_fallocate(int fd, struct bbv_span span)
 {
     int error;

@@ -5,6 +5,8 @@
 #include "base/base.h"
 
 int bbv_write_fully(int fd, const void *data, int64_t bytes, int64_t offset);
+/* -ENODATA if the file ends first. */
+int bbv_read_fully(int fd, void *data, struct bbv_span span);
 int bbv_fallocate(int fd, struct bbv_span span);
 
 /* Sets an open-file-description lock (F_RDLCK, F_WRLCK, F_UNLCK); -EAGAIN if it would wait. */

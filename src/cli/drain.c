@@ -70,7 +70,11 @@ static bool selected(const struct job *job, const struct bbv_ledger *ledger)
 static int copy_landed(struct bbv_ledger *ledger, int to)
 {
     int from = open(bbv_ledger_facts(ledger).path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    ssize_t copied = from >= 0 && !bbv_examine(ledger, from);
+    ssize_t copied = from >= 0 && !bbv_ledger_lock(ledger, BBV_LOCK_WRITER, F_WRLCK, true);
+    if (copied) {
+        copied = !bbv_examine(ledger, from);
+        bbv_ledger_unlock(ledger, BBV_LOCK_WRITER);
+    }
     if (!copied)
         bbv_say(BBV_WARN, "%s is gone or changed, so only the staged bytes are saved",
                 bbv_ledger_facts(ledger).path);

@@ -1,7 +1,9 @@
 #include "recovery/drain.h"
 
 #include "base/text.h"
+#include "recovery/contents.h"
 #include "store/pending.h"
+#include "store/preimage.h"
 #include "store/sharing.h"
 #include "store/stamp.h"
 
@@ -27,34 +29,50 @@ struct permit {
     struct bbv_ledger *ledger;
     int fd;
     struct bbv_witness witness;
-    bool examined;
+    bool notes; /* the contents, which for a crew is done beforehand */
+    bool granted;
 };
+
+static bool has_stalled(const struct bbv_witness *witness)
+{
+    return witness->stalled && witness->stalled(witness->context);
+}
 
 static int permit_write(void *context, int64_t bytes)
 {
     struct permit *permit = context;
     const struct bbv_witness *witness = &permit->witness;
-    bool stalled = witness->stalled && witness->stalled(witness->context);
-    int error = stalled || (!witness->vouches && !permit->examined)
+    bool stalled = has_stalled(witness);
+    int error = stalled || (!witness->vouches && !permit->granted)
                     ? bbv_examine(permit->ledger, permit->fd)
                     : 0;
-    permit->examined = !error;
-    return error ? error
-                 : bbv_change_renew(permit->ledger, permit->fd, bytes,
-                                    witness->vouches && !witness->stalled);
+    permit->granted = !error;
+    if (error)
+        return error;
+    /* After a stall, so that the next one has only to compare what lands from now on. */
+    if (permit->notes && (stalled || !bbv_ledger_preimage(permit->ledger)->known))
+        bbv_contents_note(permit->ledger, permit->fd);
+    return bbv_change_renew(permit->ledger, permit->fd, bytes,
+                            witness->vouches && !witness->stalled);
 }
 
 int bbv_land_leased(struct bbv_ledger *ledger, struct bbv_landing landing,
                     struct bbv_witness witness)
 {
-    struct permit permit = {ledger, landing.outlet.fd, witness, false};
+    struct permit permit = {ledger, landing.outlet.fd, witness, !landing.crew, false};
+    /* The contents can be examined only before the cut, and the time as late as possible. */
+    int error = (!witness.vouches || has_stalled(&witness)) && bbv_ledger_holds_data(ledger)
+                    ? bbv_examine(ledger, permit.fd)
+                    : 0;
+    if (error)
+        return error;
     landing.outlet.permit = permit_write;
     landing.outlet.permit_context = &permit;
     landing.outlet.locks = bbv_ledger_sharing(ledger).members && !landing.crew;
     bbv_change_begin(ledger);
-    int error = bbv_land(ledger, &landing);
+    error = bbv_land(ledger, &landing);
     /* A landing that has written nothing answers for nothing. */
-    bbv_change_end(ledger, permit.examined ? permit.fd : -1);
+    bbv_change_end(ledger, permit.granted ? permit.fd : -1);
     return error;
 }
 

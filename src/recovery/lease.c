@@ -1,6 +1,7 @@
 #include "recovery/lease.h"
 
 #include "order/doubt.h"
+#include "recovery/contents.h"
 #include "recovery/edit.h"
 
 #include <fcntl.h>
@@ -123,8 +124,10 @@ int bbv_refuse(struct bbv_ledger *ledger, const char *reason)
     return BBV_DOUBT;
 }
 
-/* `*leased` says whether another node has had a lease lately. */
-static int find_doubt(struct bbv_ledger *ledger, int fd, const char **doubt, bool *leased)
+/* `*leased` says whether another node has had a lease lately, and `*in_lease` whether the
+ * file has changed since its stamp. */
+static int find_doubt(struct bbv_ledger *ledger, int fd, const char **doubt, bool *leased,
+                      bool *in_lease)
 {
     struct bbv_facts facts = bbv_ledger_facts(ledger);
     struct bbv_stamp stamp = bbv_ledger_stamp(ledger);
@@ -155,6 +158,7 @@ static int find_doubt(struct bbv_ledger *ledger, int fd, const char **doubt, boo
     *doubt =
         bbv_doubt(claim, (struct bbv_evidence){(int64_t)status.st_ino,
                                                bbv_nanoseconds(status.st_mtim), status.st_size});
+    *in_lease = bbv_nanoseconds(status.st_mtim) != claim.since;
     return 0;
 }
 
@@ -164,7 +168,13 @@ int bbv_examine(struct bbv_ledger *ledger, int fd)
     for (int64_t began = bbv_now();; bbv_sleep(OVERRUN / 20)) {
         const char *doubt = NULL;
         bool leased = false;
-        int error = find_doubt(ledger, fd, &doubt, &leased);
+        bool in_lease = false;
+        int error = find_doubt(ledger, fd, &doubt, &leased, &in_lease);
+        /* The next cut forgets what this goes by. */
+        if (!error && !doubt && in_lease && bbv_contents_changed(ledger, fd)) {
+            bbv_ledger_supersede(ledger);
+            return bbv_refuse(ledger, "it has been modified");
+        }
         if (error || !doubt)
             return error;
         if (!leased || bbv_now() - began > OVERRUN)

@@ -22,7 +22,8 @@ void bbv_lease_share(struct bbv_ledger *ledger, int64_t until);
 /* Whether there is no need to renew. It makes no system call. */
 bool bbv_change_covered(struct bbv_ledger *ledger, int64_t bytes);
 
-/* BBV_DOUBT, with the reason in the ledger, if the staged data may not be put on this file. */
+/* BBV_DOUBT, with the reason in the ledger, if the staged data may not be put on this file.
+ * It needs the writer's lock, and comes before a new cut. */
 int bbv_examine(struct bbv_ledger *ledger, int fd);
 int bbv_refuse(struct bbv_ledger *ledger, const char *reason);
 

@@ -3,6 +3,7 @@
 #define BBV_INSIDE_H
 
 #include "base/ranges.h"
+#include "store/preimage.h"
 #include "store/sharing.h"
 #include "store/stamp.h"
 
@@ -32,10 +33,15 @@ struct bbv_live {
         int32_t process, count;
     } owners[BBV_DESCRIPTOR_OWNERS];
     struct bbv_changes changes;
+    struct bbv_preimage preimage;
     struct bbv_signals signals;
 };
 
 static_assert(sizeof(struct bbv_live) <= BBV_LIVE_BYTES, "the live part fits its room");
+
+/* These lie behind the mapped part of the ledger's file. */
+#define BBV_ADDRESSES_AT ((int64_t)sizeof(struct bbv_ledger_file))
+#define BBV_SAMPLES_AT (BBV_ADDRESSES_AT + BBV_MAX_NODES * (int64_t)sizeof(union bbv_address))
 
 struct bbv_ledger {
     struct bbv_staging *staging;

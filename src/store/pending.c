@@ -75,6 +75,7 @@ bool bbv_ledger_cut(struct bbv_ledger *ledger, enum bbv_cut kind)
     struct bbv_ledger_file *file = ledger->file;
     struct bbv_live *live = ledger->live;
     bool any = false;
+    live->preimage.known = false;
     bbv_ledger_enter(ledger);
     for (int64_t i = 0; i < file->slot_count; i++) {
         struct bbv_slot *slot = &file->slots[i];
@@ -95,6 +96,7 @@ int bbv_ledger_finish_cut(struct bbv_ledger *ledger, enum bbv_cut kind, int64_t 
 {
     struct bbv_ledger_file *file = ledger->file;
     struct bbv_live *live = ledger->live;
+    live->preimage.known = false;
     bbv_ledger_enter(ledger);
     /* All heads move in one store: a log left behind would bring its older bytes back. */
     for (int64_t i = 0; i < file->slot_count; i++) {

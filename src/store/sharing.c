@@ -3,9 +3,6 @@
 
 #include <unistd.h>
 
-/* The addresses lie behind the mapped part of the ledger's file. */
-#define ADDRESSES ((int64_t)sizeof(struct bbv_ledger_file))
-
 struct bbv_sharing bbv_ledger_sharing(const struct bbv_ledger *ledger)
 {
     const struct bbv_live *live = ledger->live;
@@ -122,16 +119,18 @@ struct bbv_group bbv_ledger_group(const struct bbv_ledger *ledger)
 int bbv_group_introduce(struct bbv_ledger *ledger, const union bbv_address *addresses)
 {
     int64_t bytes = ledger->live->group.nodes * (int64_t)sizeof *addresses;
-    int error = addresses ? bbv_write_fully(bbv_ledger_fd(ledger), addresses, bytes, ADDRESSES) : 0;
+    int error =
+        addresses ? bbv_write_fully(bbv_ledger_fd(ledger), addresses, bytes, BBV_ADDRESSES_AT) : 0;
     set_flag(ledger, &ledger->live->sharing.introduced, addresses && !error);
     return error;
 }
 
 int bbv_group_address(struct bbv_ledger *ledger, int64_t node, union bbv_address *address)
 {
-    ssize_t got = pread(bbv_ledger_fd(ledger), address, sizeof *address,
-                        ADDRESSES + node * (int64_t)sizeof *address);
-    return got == sizeof *address ? 0 : got < 0 ? bbv_errno() : -ENOTCONN;
+    int64_t at = BBV_ADDRESSES_AT + node * (int64_t)sizeof *address;
+    int error = bbv_read_fully(bbv_ledger_fd(ledger), address,
+                               (struct bbv_span){at, at + (int64_t)sizeof *address});
+    return error == -ENODATA || (!error && !address->any.sa_family) ? -ENOTCONN : error;
 }
 
 void bbv_group_stop(struct bbv_ledger *ledger)
