@@ -8,9 +8,6 @@
 #include "store/pending.h"
 #include "store/stamp.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 static int visit_held(struct bbv_ledger *ledger, int fd, enum bbv_purpose purpose)
 {
     if (purpose == BBV_TO_OPEN)
@@ -77,13 +74,7 @@ static int finish_everywhere(struct bbv_ledger *ledger)
     int error = bbv_recover(ledger, (struct bbv_recovery){.leave_to_agent = true});
     if (error)
         bbv_warn_kept(ledger, error);
-    const char *path = bbv_ledger_facts(ledger).path;
-    int fd = error || all ? -1 : open(path, O_PATH | O_CLOEXEC);
-    if (fd >= 0) {
-        error = (int)bbv_min(bbv_strangers_await(fd, path, 0, false), 0);
-        close(fd);
-    }
-    return error;
+    return error || all ? error : bbv_strangers_await_at(bbv_ledger_facts(ledger).path, false);
 }
 
 struct ending {

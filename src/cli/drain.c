@@ -175,15 +175,13 @@ static int finish_ledger(void *context, const char *name)
 /* Other nodes may hold data for a named file. */
 static int finish_path(const struct job *job, const char *path)
 {
-    bool waits = job->recovery.leave_to_agent;
-    int fd = waits || (job->discard && !job->recovery.landing.dry_run)
-                 ? open(path, O_PATH | O_CLOEXEC)
-                 : -1;
+    if (job->recovery.leave_to_agent)
+        return bbv_strangers_await_at(path, true);
+    int fd = job->discard && !job->recovery.landing.dry_run ? open(path, O_PATH | O_CLOEXEC) : -1;
     if (fd < 0)
         return 0;
-    int error = (int)bbv_min(
-        waits ? bbv_strangers_await(fd, path, 0, true) : bbv_strangers_fence(fd, 0), 0);
-    if (error && !waits)
+    int error = (int)bbv_min(bbv_strangers_fence(fd, 0), 0);
+    if (error)
         bbv_say(BBV_WARN, "cannot take the markers off %s: %s", path, strerror(-error));
     close(fd);
     return error;

@@ -69,24 +69,14 @@ int bbv_linger(struct bbv_area *area, const struct bbv_ledger *ledger, bool awai
     return 0;
 }
 
-/* The agent lands from open descriptors, and then takes the marker off. */
-static int await_marker(const char *path)
-{
-    int fd = open(path, O_PATH | O_CLOEXEC);
-    if (fd < 0)
-        return 0;
-    int result = bbv_strangers_await(fd, path, 0, false);
-    close(fd);
-    return result < 0 ? result : 0;
-}
-
+/* Without the staging directory the agent lands from open descriptors, and takes the marker off. */
 static int await_one(const struct lingering *file)
 {
     struct bbv_ledger *ledger;
     int error = bbv_ledger_open(&ledger, file->staging, file->name.text, NULL);
     if (error)
         return error != -ENOENT                     ? error
-               : bbv_staging_removed(file->staging) ? await_marker(file->path)
+               : bbv_staging_removed(file->staging) ? bbv_strangers_await_at(file->path, false)
                                                     : 0;
     if ((error = bbv_recover(ledger, (struct bbv_recovery){.leave_to_agent = true})))
         bbv_warn_kept(ledger, error);

@@ -24,8 +24,7 @@ struct bbv_duties bbv_before_access(const struct bbv_sharing *sharing,
     /* What is held lands as crumbs unless it is forwarded, even if the access does not meet it. */
     bool forward = pending->touches_held || (pending->touches && sharing->holding);
     bool recall = pending->touches_held || pending->touches_homed || sharing->homes_open;
-    return (struct bbv_duties){
-        .forward = forward, .recall = recall, .land = pending->touches || forward};
+    return (struct bbv_duties){.forward = forward, .recall = recall};
 }
 
 struct bbv_duties bbv_before_unordered(const struct bbv_sharing *sharing,
@@ -33,7 +32,7 @@ struct bbv_duties bbv_before_unordered(const struct bbv_sharing *sharing,
 {
     bool elsewhere =
         !sharing->stopped || sharing->homes_open || pending->held_end || pending->homed.hi;
-    return (struct bbv_duties){.stop = sharing->members && elsewhere, .land = true};
+    return (struct bbv_duties){.stop = sharing->members && elsewhere};
 }
 
 struct bbv_duties bbv_before_homing(const struct bbv_pending *pending)

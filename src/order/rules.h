@@ -33,12 +33,11 @@ struct bbv_tokens {
 /* Rule 4: whether other ranks may have descriptors from before the marker. */
 bool bbv_may_be_open_elsewhere(struct bbv_tokens tokens);
 
-/* What one process must see to, in this order, before it goes on with an access. */
+/* What one process must see to, in this order, before its own node lands. */
 struct bbv_duties {
     bool stop;    /* all nodes stop staging, and land */
     bool forward; /* all nodes forward what they hold */
     bool recall;  /* the homes of the span land */
-    bool land;    /* this node lands */
 };
 
 /* Rule 3, for a span that `pending` was asked about. */

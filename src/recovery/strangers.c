@@ -4,7 +4,9 @@
 #include "base/text.h"
 #include "recovery/marker.h"
 
+#include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 /* An agent notices its job's death within the first time, and shows life more often than the next.
  */
@@ -116,6 +118,16 @@ int bbv_strangers_await(int fd, const char *path, int64_t own, bool unclosed)
     if (asked)
         bbv_marker_ask(fd, false);
     return result == -EBUSY && !unclosed ? 0 : result;
+}
+
+int bbv_strangers_await_at(const char *path, bool unclosed)
+{
+    int fd = open(path, O_PATH | O_CLOEXEC);
+    if (fd < 0)
+        return 0;
+    int result = bbv_strangers_await(fd, path, 0, unclosed);
+    close(fd);
+    return result < 0 ? result : 0;
 }
 
 static int remove_other(void *context, const struct bbv_marker *marker)

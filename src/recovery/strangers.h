@@ -15,6 +15,8 @@ int bbv_strangers_present(int fd, int64_t own, int64_t since);
  * returns an error, if the file stays incomplete; with `unclosed`, -EBUSY says that a job has not
  * closed it. Returns 1 if it has waited. */
 int bbv_strangers_await(int fd, const char *path, int64_t own, bool unclosed);
+/* The same for all markers of the file at a path, if there is one. Returns 0 or an error. */
+int bbv_strangers_await_at(const char *path, bool unclosed);
 
 /* Takes their markers off, so that their data no longer lands without force. */
 int bbv_strangers_fence(int fd, int64_t own);

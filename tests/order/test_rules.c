@@ -8,14 +8,12 @@ enum {
     NOTHING,
     STOP = 1,
     FORWARD = 2,
-    RECALL = 4,
-    LAND = 8
+    RECALL = 4
 };
 
 static int bits(struct bbv_duties duties)
 {
-    return duties.stop * STOP | duties.forward * FORWARD | duties.recall * RECALL |
-           duties.land * LAND;
+    return duties.stop * STOP | duties.forward * FORWARD | duties.recall * RECALL;
 }
 
 static void a_write_is_held_only_if_it_meets_nothing_pending(void **state)
@@ -45,12 +43,12 @@ static void an_access_settles_wherever_its_bytes_may_be(void **state)
     } cases[] = {
         {{0}, {.end = 9}, NOTHING},
         {{.holding = true}, {.end = 9, .held_end = 9, .homed = {0, 9}}, NOTHING},
-        {{0}, {.touches = true}, LAND},
-        {{.holding = true}, {.touches = true}, FORWARD | LAND},
-        {{.holding = true}, {.touches_held = true}, FORWARD | RECALL | LAND},
+        {{0}, {.touches = true}, 0},
+        {{.holding = true}, {.touches = true}, FORWARD},
+        {{.holding = true}, {.touches_held = true}, FORWARD | RECALL},
         {{0}, {.touches_homed = true}, RECALL},
         {{.homes_open = true}, {0}, RECALL},
-        {{.homes_open = true}, {.touches = true}, RECALL | LAND},
+        {{.homes_open = true}, {.touches = true}, RECALL},
     };
     for (size_t i = 0; i < BBV_COUNT(cases); i++)
         assert_int_equal(bits(bbv_before_access(&cases[i].sharing, &cases[i].pending)),
@@ -92,9 +90,9 @@ static void an_unordered_way_in_stops_a_group_that_may_have_anything(void **stat
 {
     (void)state;
     const struct bbv_sharing *stopped = SHARING(.members = 1, .stopped = true);
-    assert_int_equal(bits(bbv_before_unordered(SHARING(0), PENDING(.end = 9))), LAND);
-    assert_int_equal(bits(bbv_before_unordered(stopped, PENDING(.end = 9))), LAND);
-    assert_int_equal(bits(bbv_before_unordered(SHARING(.members = 1), PENDING(0))), STOP | LAND);
+    assert_int_equal(bits(bbv_before_unordered(SHARING(0), PENDING(.end = 9))), 0);
+    assert_int_equal(bits(bbv_before_unordered(stopped, PENDING(.end = 9))), 0);
+    assert_int_equal(bits(bbv_before_unordered(SHARING(.members = 1), PENDING(0))), STOP);
     assert_true(bbv_before_unordered(stopped, PENDING(.held_end = 9)).stop);
     assert_true(bbv_before_unordered(stopped, PENDING(.homed = {0, 9})).stop);
     assert_true(

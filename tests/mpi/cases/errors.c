@@ -12,16 +12,6 @@ static void tell(const char *call, int code)
     fflush(stdout);
 }
 
-/* Every other byte is written from here on, so that the agent leaves the data until it is old. */
-static void leave_gaps(MPI_File file)
-{
-    MPI_Datatype tile;
-    MPI_Type_create_resized(MPI_BYTE, 0, 2, &tile);
-    MPI_Type_commit(&tile);
-    OK(MPI_File_set_view(file, 0, MPI_BYTE, tile, "native", MPI_INFO_NULL));
-    MPI_Type_free(&tile);
-}
-
 static void give_the_agent_time(MPI_File file)
 {
     for (int turn = 0; turn < 400 && counters_of(file).bytes_pending; turn++)
@@ -40,7 +30,7 @@ static void write_back_fails_once(void)
     EQUAL(counters_of(file).bytes_staged, 4 * LONG);
     give_the_agent_time(file);
     checkpoint("landed");
-    leave_gaps(file);
+    leave_gaps(file, MPI_BYTE);
     OK(write_piece(file, 0, 0));
     give_the_agent_time(file);
     if (variant("sync")) {
@@ -54,7 +44,7 @@ static void six_pieces(void)
 {
     MPI_File file = open_new();
     if (variant("gaps"))
-        leave_gaps(file);
+        leave_gaps(file, MPI_BYTE);
     checkpoint("opened");
     OK(write_piece(file, 0, 0));
     EQUAL(counters_of(file).bytes_staged, 4 * WORDS);

@@ -1,5 +1,5 @@
 /* Programs for the tests of write-back, burst mode and failures, most of which steer them. */
-#include "cases.h"
+#include "pieces.h"
 
 #include <limits.h>
 #include <string.h>
@@ -9,15 +9,10 @@
 /* Ints for each rank; tests/support/harness.py has the same number. */
 #define COUNT 300000
 
-/* Every other int is written, so the extents are short and the agent leaves them. */
 static MPI_File stage_with_gaps(void)
 {
     MPI_File file = open_new();
-    MPI_Datatype tile;
-    MPI_Type_create_resized(MPI_INT, 0, 8, &tile);
-    MPI_Type_commit(&tile);
-    OK(MPI_File_set_view(file, 0, MPI_INT, tile, "native", MPI_INFO_NULL));
-    MPI_Type_free(&tile);
+    leave_gaps(file, MPI_INT);
     int *values = sequence(1 + 100 * rank, 100);
     OK(MPI_File_write_at_all(file, 100L * rank, values, 100, MPI_INT, IGNORE));
     free(values);

@@ -36,6 +36,17 @@ int stage_plenty(MPI_File file, int first)
     return PLENTY * ranks;
 }
 
+void leave_gaps(MPI_File file, MPI_Datatype element)
+{
+    int size;
+    MPI_Datatype tile;
+    MPI_Type_size(element, &size);
+    MPI_Type_create_resized(element, 0, 2L * size, &tile);
+    MPI_Type_commit(&tile);
+    OK(MPI_File_set_view(file, 0, element, tile, "native", MPI_INFO_NULL));
+    MPI_Type_free(&tile);
+}
+
 void check_words(const int *found, int first, int count)
 {
     for (int i = 0; i < count; i++)

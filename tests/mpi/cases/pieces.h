@@ -20,6 +20,10 @@ int write_piece(MPI_File file, int piece, int first);
 /* Collective. Writes a sequence that is staged whatever came before, and says how long it is. */
 int stage_plenty(MPI_File file, int first);
 
+/* Collective. Sets a view of every other element, whose short extents agents land only if they
+ * must. */
+void leave_gaps(MPI_File file, MPI_Datatype element);
+
 void check_words(const int *found, int first, int count);
 
 #endif

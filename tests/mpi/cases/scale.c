@@ -5,14 +5,9 @@
 #define PIECES 16
 #define APART 32000 /* ints of the view */
 
-/* Each piece fills every other int, and agents do not land such short extents unasked. */
 static void stage_with_gaps(MPI_File file)
 {
-    MPI_Datatype tile;
-    MPI_Type_create_resized(MPI_INT, 0, 8, &tile);
-    MPI_Type_commit(&tile);
-    OK(MPI_File_set_view(file, 0, MPI_INT, tile, "native", MPI_INFO_NULL));
-    MPI_Type_free(&tile);
+    leave_gaps(file, MPI_INT);
     for (int piece = 0; piece < PIECES; piece++) {
         int at = (piece * ranks + rank) * APART;
         int *values = sequence(at, WORDS);
