@@ -42,7 +42,9 @@ static bool leave_to_agents(struct bbv_file *file)
     any.waits = !may_leave_to_agent(file);
     if (BBV_AGREE(&file->team, &any) || any.waits)
         return false;
-    if (bbv_file_leads(file))
+    /* A handle within a node does not speak for a group that still has the file open. */
+    if (bbv_file_leads(file) &&
+        (file->agreed.member || !bbv_ledger_sharing(file->own.ledger).members))
         bbv_mark_as(file->own.ledger, bbv_file_fd(file), BBV_MARK_CLOSED, !file->team.node);
     return true;
 }
