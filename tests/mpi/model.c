@@ -18,7 +18,7 @@
 
 #define CASUAL 3 /* handles that open one at a time */
 #define HANDLES (CASUAL + MOST_RANKS)
-#define LARGE_VIEW 50000 /* blocks, which is enough for the library to defer it */
+#define LARGE_VIEW 50000 /* blocks, of which MPI may be given fewer */
 
 struct model model;
 
@@ -38,15 +38,6 @@ int pick_rank(unsigned ranks)
         if (ranks >> rank & 1)
             return rank;
     }
-}
-
-/* On a file that is older than the job, only the members of a communicator are ordered with it. */
-unsigned posix_ranks(void)
-{
-    unsigned ranks = everyone();
-    for (int i = 0; model.inherited && !handles->members && i < HANDLES; i++)
-        ranks &= handles[i].members ? handles[i].members : ranks;
-    return ranks;
 }
 
 /* There are more ranks than cores, so waiting must not spin. */
@@ -113,7 +104,6 @@ static void open_handles(struct handle *first, const unsigned *groups, int count
         actors |= groups[i];
         own = groups[i] >> model.rank & 1 ? i : own;
     }
-    close_descriptors(~posix_ranks());
     model.exists = true;
     MPI_Comm comm;
     MPI_Comm_split(MPI_COMM_WORLD, own, 0, &comm);
@@ -153,8 +143,7 @@ static void step_open_groups(void)
 
 static void step_check(bool only_size)
 {
-    if (posix_ranks())
-        check_through_posix(pick_rank(posix_ranks()), only_size);
+    check_through_posix(pick_rank(everyone()), only_size);
 }
 
 static void close_handle(struct handle *handle)
@@ -164,7 +153,6 @@ static void close_handle(struct handle *handle)
         MPI_Comm_free(&handle->comm);
     }
     handle->members = 0;
-    close_descriptors(~posix_ranks());
 }
 
 static void close_from(int first)
@@ -285,9 +273,7 @@ static void step_resize(const struct handle *handle)
 {
     int how = pick(0, 5);
     int size = chance(20) ? 0 : pick(0, FILE_BYTES);
-    if (how == 1 && !posix_ranks())
-        return;
-    int rank = pick_rank(how == 1 ? posix_ranks() : everyone());
+    int rank = pick_rank(everyone());
     /* Open MPI's preallocate goes through the view. */
     bool preallocate = how == 0 && handle->may_share;
     FOR_EACH (member, handle->members)
@@ -389,7 +375,7 @@ int main(int argc, char **argv)
                            .rank = world_rank(),
                            .ranks = world_size(),
                            .path = argv[1],
-                           .inherited = !access(argv[1], F_OK),
+                           .exists = !access(argv[1], F_OK),
                            .writes_may_pass = !has_option(argv + 4, "all-staged"),
                            .as_native = has_option(argv + 4, "as-native"),
                            .descriptors = has_option(argv + 4, "descriptors"),
@@ -397,7 +383,6 @@ int main(int argc, char **argv)
                            .groups = has_option(argv + 4, "groups"),
                            .hints = has_option(argv + 4, "hints"),
                            .late = has_option(argv + 4, "late")};
-    model.exists = model.inherited;
     model.reopens = model.descriptors || model.groups || model.hints ? 4 : 1;
     CHECK(model.ranks <= MOST_RANKS);
     find_neighbours();
@@ -413,7 +398,7 @@ int main(int argc, char **argv)
         EQUAL(lseek(STDIN_FILENO, 0, SEEK_END), 0);
     }
     close_from(0);
-    close_descriptors(everyone());
+    close_descriptors();
     FOR_EACH (rank, everyone())
         check_through_posix(rank, false);
     EQUAL(lseek(STDIN_FILENO, 0, SEEK_END), 0);

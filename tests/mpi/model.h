@@ -33,7 +33,7 @@ struct model {
     const char *path;
     unsigned char bytes[FILE_BYTES];
     int size, last_written;
-    bool exists, inherited; /* the file is there now; it was there before the job */
+    bool exists;
     /* MPI itself leaves anything in preallocated space, and in the gaps of a write that extends the
      * file. */
     bool undefined[FILE_BYTES];
@@ -69,9 +69,6 @@ static inline int offset_of(const struct view *view, int stream)
 
 int pick_rank(unsigned ranks);
 
-/* The ranks that may reach the file through POSIX now. */
-unsigned posix_ranks(void);
-
 /* Orders the next step after the last one, and says whether this rank acts in it. A blocking
  * collective read or write names its handle, since the call itself may be the only order. */
 bool begin_step(unsigned actors, const struct handle *collective);
@@ -79,7 +76,7 @@ bool begin_step(unsigned actors, const struct handle *collective);
 void step_access(struct handle *handle);
 
 void step_descriptor(void);
-void close_descriptors(unsigned ranks);
+void close_descriptors(void);
 void check_through_posix(int rank, bool only_size);
 
 #endif

@@ -41,10 +41,7 @@ void check_through_posix(int rank, bool only_size)
 static void step_open(struct descriptor *descriptor)
 {
     static const int MODES[] = {O_RDWR, O_RDWR, O_RDONLY, O_WRONLY};
-    unsigned ranks = posix_ranks();
-    if (!ranks)
-        return;
-    *descriptor = (struct descriptor){.open = true, .rank = pick_rank(ranks)};
+    *descriptor = (struct descriptor){.open = true, .rank = pick(0, model.ranks - 1)};
     descriptor->mode = MODES[pick(0, 3)];
     int create = model.exists ? 0 : O_CREAT;
     model.exists = true;
@@ -113,9 +110,9 @@ void step_descriptor(void)
                                      count);
 }
 
-void close_descriptors(unsigned ranks)
+void close_descriptors(void)
 {
     for (int i = 0; i < DESCRIPTORS; i++)
-        if (descriptors[i].open && ranks >> descriptors[i].rank & 1)
+        if (descriptors[i].open)
             step_close(&descriptors[i]);
 }
