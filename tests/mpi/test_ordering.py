@@ -100,8 +100,7 @@ def test_a_rank_outside_the_handle_may_have_opened_the_file_first(
         site.file.write_bytes(sequence(WORDS))
     if origin == "earlier_job":
         run(site, "writers_come_back", mode=mode, stage="always")
-    env = {"OUTSIDER": str(site.dirs[-1])}
-    run(site, "outsider_was_there_first", f"{origin} {variant}", mode=mode, env=env)
+    run(site, "outsider_was_there_first", f"{origin} {variant}", mode=mode)
     assert site.file.read_bytes() == sequence(WORDS * (site.ranks - 1), 3000)
     site.assert_clean()
 

@@ -9,7 +9,7 @@ import pytest
 from support.harness import SOURCE
 
 
-def run_on_hosts(node, mode, program, **env):
+def run_on_hosts(node, mode, program, nodes=2, **env):
     build = node.build
     if os.geteuid() != 0:
         pytest.skip("needs root, for namespaces and mounts")
@@ -20,7 +20,7 @@ def run_on_hosts(node, mode, program, **env):
     arguments = [SOURCE / "tests/system/two-hosts", build.launcher, build.program(program[0])]
     result = node.bbview(*arguments, *program[1:], command=SOURCE / "scripts/with-gluster", env=env)
     assert "libbbview" not in result.stderr
-    assert max(report["nodes"] for report in node.reports()) == 2
+    assert max(report["nodes"] for report in node.reports()) == nodes
     assert node.total("bytes_staged") > 0
 
 
@@ -41,6 +41,19 @@ def test_separate_hosts(node, mode, program):
 
 def test_a_client_that_caches_still_shows_a_rank_its_own_writes(node):
     run_on_hosts(node, "safe", ["cases", "own_writes_read_back", "shared/new.dat"])
+
+
+@pytest.mark.parametrize(
+    "case, variant",
+    [
+        ("writers_come_back", "reads"),
+        ("outsider_was_there_first", "this_job descriptor"),
+        ("outsider_opens_at_the_same_time", ""),
+    ],
+)
+def test_part_of_a_job_on_a_network_file_system(node, case, variant):
+    program = ["cases", case, "shared/new.dat"]
+    run_on_hosts(node, "safe", program, nodes=1, COHERENT="1", VARIANT=variant)
 
 
 @pytest.mark.parametrize(

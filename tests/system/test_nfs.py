@@ -6,6 +6,8 @@ from itertools import islice
 from pathlib import Path
 
 import pytest
+from support.harness import sequence
+from support.scenes import WORDS
 
 pytestmark = [
     pytest.mark.skipif("SERVED" not in os.environ, reason="needs scripts/test-nfs"),
@@ -30,6 +32,20 @@ def test_blocks_that_meet_inside_a_page(new_site, build, version):
     wrong = sum(word != place for place, word in enumerate(found, 1))
     assert (wrong, len(found)) == (0, 2 * words * rounds)
     assert site.total("bytes_staged") > 0
+
+
+def test_a_file_of_one_rank_is_staged_until_another_opens_it(new_site, build, version):
+    site = new_site(2, ranks=2)
+    name = on_clients(site, f"{version}-coherent")
+    for _ in range(2):
+        site.case("writers_come_back", name)
+    site.case("outsider_was_there_first", name)
+    assert Path(os.environ["SERVED"], name).read_bytes() == sequence(WORDS, 3000)
+
+
+def test_a_handler_lands_although_mpi_takes_locks(new_site, version):
+    site = new_site(1, ranks=1)
+    site.case("handler_interrupts_the_library", on_clients(site, version), stage="auto")
 
 
 @pytest.mark.parametrize("options", [[], ["descriptors", "locks"]], ids=["mpi", "descriptors"])

@@ -79,10 +79,8 @@ static void check_way(struct way way, int first)
 static void outsider_was_there_first(void)
 {
     struct way way = {-1, NULL, MPI_FILE_NULL};
-    const char *outsider = getenv("OUTSIDER");
     const char *dir = getenv("BBVIEW_DIR");
-    CHECK(outsider && dir);
-    if (variant("before_init") && !strcmp(dir, outsider))
+    if (variant("before_init") && dir && strstr(dir, "node1"))
         way = take_way();
     MPI_Init(NULL, NULL);
     rank = world_rank();
