@@ -208,9 +208,7 @@ static int conclude(struct work *work)
     }
     if (work->exchanges)
         error = anyones(work, error);
-    return error || !leads || work->landing->copy
-               ? error
-               : bbv_ledger_finish_cut(work->ledger, BBV_CUT_ALL, 0);
+    return error;
 }
 
 static int land_cut(struct work *work)
@@ -225,6 +223,11 @@ static int land_cut(struct work *work)
                                               : bbv_first_error(error, closed));
         error = error ? error : conclude(work);
     }
+    const struct bbv_landing *landing = work->landing;
+    if (!work->crew->lane && landing->ends)
+        landing->ends(work->outlet.permit_context, !error || error == -EINTR);
+    if (!work->crew->lane && !error && !landing->copy && !landing->dry_run)
+        error = bbv_ledger_finish_cut(work->ledger, BBV_CUT_ALL, 0);
     if (work->exchanges)
         bbv_exchange_destroy(&work->exchange);
     bbv_window_destroy(&work->window);
@@ -244,6 +247,8 @@ int bbv_land(struct bbv_ledger *ledger, const struct bbv_landing *landing)
         if (landing->only_if_long && !bbv_cut_is_long(ledger))
             return -EAGAIN;
     }
+    if (landing->begins && !(landing->crew && landing->crew->lane))
+        landing->begins(landing->outlet.permit_context);
     if (landing->copy)
         bbv_ledger_set_frontier(ledger, 0);
     struct work work = {.ledger = ledger,

@@ -20,6 +20,10 @@ struct bbv_landing {
      * up from there. */
     bool (*proceed)(void *context, int64_t bytes);
     void *context;
+    /* Told on each node, with the outlet's `permit_context`, before the first write; and when all
+     * are flushed or have failed, before any record is let go of. */
+    void (*begins)(void *context);
+    void (*ends)(void *context, bool flushed);
 };
 
 /* One process needs the writer's lock. A crew needs it on each node, with the cut made, and

@@ -83,10 +83,10 @@ static bool may_be_open_elsewhere(struct bbv_file *file, int fd)
     struct bbv_glance glance;
     if (bbv_glance_afresh(fd, &glance))
         return true;
-    file->own.found_at = glance.modified_at;
     /* Only its owner can take a token off. */
     bool is_signed = glance.owner == bbv_process.user &&
                      bbv_is_signed(glance.identity.inode, glance.modified_at);
+    file->own.old_signature = is_signed ? glance.modified_at : 0;
     int64_t began = bbv_process.started_at + bbv_ledger_stamp(file->own.ledger).skew;
     return bbv_may_be_open_elsewhere((struct bbv_tokens){
         .sticky = file->agreed.creates && bbv_token_take_sticky(fd, &glance),
@@ -121,7 +121,7 @@ int bbv_claim_finish(struct bbv_file *file, bool marked)
     return error >= 0 ? 0 : error == -EBUSY || file->agreed.amode & MPI_MODE_CREATE ? 1 : error;
 }
 
-/* It lies after the file's present time, so no other team has the same. */
+/* It lies after the last one, so no other team has the same. */
 static int64_t choose_signature(struct bbv_file *file)
 {
     struct bbv_glance glance;
@@ -129,7 +129,7 @@ static int64_t choose_signature(struct bbv_file *file)
         return 0;
     int64_t now = bbv_now() + bbv_ledger_stamp(file->own.ledger).skew;
     return bbv_signature_after(glance.identity.inode,
-                               bbv_max(bbv_max(now, glance.changed_at), file->own.found_at));
+                               bbv_max(bbv_max(now, glance.changed_at), file->own.old_signature));
 }
 
 /* A file that others have come to is signed too, for later jobs, but the team does not take the

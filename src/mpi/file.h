@@ -67,7 +67,7 @@ struct bbv_own {
     bool in_group, has_port, closes;
     bool shows;        /* strangers that it is there, by a marker */
     bool beside_claim; /* another handle of this process had claimed the file already */
-    int64_t found_at;  /* the file's modification time as it was claimed */
+    int64_t old_signature;
     _Atomic bool must_fence;
     /* This process's other handles on the destination. The MPIs may give them all one shared
      * pointer, which any set_view that the program has not asked for would reset. */

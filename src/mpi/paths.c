@@ -134,7 +134,8 @@ static int settle_descriptor(int fd, const struct bbv_glance *seen)
 {
     int result = settle(bbv_reopen(fd, O_PATH), seen, BBV_TO_OPEN);
     bool had_token = bbv_token_in_the_way(seen);
-    bool may_be_signed = seen->owner == bbv_process.user && seen->changed_at % BBV_SECOND;
+    bool may_be_signed = bbv_process.has_peers && seen->owner == bbv_process.user &&
+                         bbv_is_recent(seen) && seen->changed_at % BBV_SECOND;
     if (result >= 0 && (had_token || may_be_signed) && (bbv_token_take_off(fd) || had_token))
         result = settle(bbv_reopen(fd, O_PATH), seen, BBV_TO_OPEN);
     return result;

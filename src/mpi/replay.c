@@ -4,7 +4,6 @@
 #include "base/handlers.h"
 #include "mpi/hints.h"
 #include "mpi/settling.h"
-#include "recovery/contents.h"
 #include "recovery/drain.h"
 #include "store/pending.h"
 
@@ -88,8 +87,6 @@ static int replay_locked(struct bbv_file *file, enum bbv_replay kind)
     struct bbv_ledger *ledger = file->own.ledger;
     bool leads = bbv_file_leads(file);
     int64_t any = leads && bbv_ledger_cut(ledger, BBV_CUT_ALL);
-    if (any)
-        bbv_contents_note(ledger, bbv_file_fd(file));
     int error = BBV_AGREE(&file->team, &any);
     if (error || !any)
         return error || !leads ? error : bbv_ledger_finish_cut(ledger, BBV_CUT_ALL, 0);

@@ -29,13 +29,31 @@ struct permit {
     struct bbv_ledger *ledger;
     int fd;
     struct bbv_witness witness;
-    bool notes; /* the contents, which for a crew is done beforehand */
+    bool last; /* the file is being closed */
     bool granted;
 };
 
 static bool has_stalled(const struct bbv_witness *witness)
 {
     return witness->stalled && witness->stalled(witness->context);
+}
+
+static void begin(void *context)
+{
+    struct permit *permit = context;
+    if (!bbv_ledger_preimage(permit->ledger)->known)
+        bbv_contents_note(permit->ledger, permit->fd);
+    bbv_change_begin(permit->ledger);
+}
+
+static void end(void *context, bool flushed)
+{
+    struct permit *permit = context;
+    /* Unless the job is there, a landing that has written nothing answers for nothing. */
+    bool answers = permit->granted || (permit->witness.vouches && !permit->witness.stalled);
+    bbv_change_end(permit->ledger, answers ? permit->fd : -1);
+    if (answers && flushed && !permit->last)
+        bbv_changes_done(permit->ledger, permit->fd);
 }
 
 static int permit_write(void *context, int64_t bytes)
@@ -50,7 +68,7 @@ static int permit_write(void *context, int64_t bytes)
     if (error)
         return error;
     /* After a stall, so that the next one has only to compare what lands from now on. */
-    if (permit->notes && (stalled || !bbv_ledger_preimage(permit->ledger)->known))
+    if (stalled)
         bbv_contents_note(permit->ledger, permit->fd);
     return bbv_change_renew(permit->ledger, permit->fd, bytes,
                             witness->vouches && !witness->stalled);
@@ -59,7 +77,7 @@ static int permit_write(void *context, int64_t bytes)
 int bbv_land_leased(struct bbv_ledger *ledger, struct bbv_landing landing,
                     struct bbv_witness witness)
 {
-    struct permit permit = {ledger, landing.outlet.fd, witness, !landing.crew, false};
+    struct permit permit = {ledger, landing.outlet.fd, witness, landing.outlet.disposable, false};
     /* The contents can be examined only before the cut, and the time as late as possible. */
     int error = (!witness.vouches || has_stalled(&witness)) && bbv_ledger_holds_data(ledger)
                     ? bbv_examine(ledger, permit.fd)
@@ -69,11 +87,9 @@ int bbv_land_leased(struct bbv_ledger *ledger, struct bbv_landing landing,
     landing.outlet.permit = permit_write;
     landing.outlet.permit_context = &permit;
     landing.outlet.locks = bbv_ledger_sharing(ledger).members && !landing.crew;
-    bbv_change_begin(ledger);
-    error = bbv_land(ledger, &landing);
-    /* A landing that has written nothing answers for nothing. */
-    bbv_change_end(ledger, permit.granted ? permit.fd : -1);
-    return error;
+    landing.begins = begin;
+    landing.ends = end;
+    return bbv_land(ledger, &landing);
 }
 
 static int drain_locked(struct bbv_ledger *ledger, struct bbv_landing landing,

@@ -116,6 +116,14 @@ void bbv_change_end(struct bbv_ledger *ledger, int fd)
     bbv_ledger_count_change(ledger, false);
 }
 
+void bbv_changes_done(struct bbv_ledger *ledger, int fd)
+{
+    struct bbv_changes changes = bbv_ledger_changes(ledger);
+    struct bbv_glance glance;
+    if (!changes.under_way && !bbv_ledger_stamp(ledger).group && !bbv_glance_afresh(fd, &glance))
+        bbv_ledger_note_left_at(ledger, glance.modified_at, &changes);
+}
+
 int bbv_refuse(struct bbv_ledger *ledger, const char *reason)
 {
     char problem[BBV_PROBLEM_BYTES];
@@ -153,6 +161,8 @@ static int find_doubt(struct bbv_ledger *ledger, int fd, const char **doubt, boo
                               .at_rest =
                                   !stamp.lease && !stamp.group && marker.until <= stamp.mtime,
                               .fenced = fenced};
+    int64_t left_at = bbv_ledger_changes(ledger).left_at;
+    claim.until = left_at ? left_at : claim.until;
     *leased = stamp.nodes && !fenced && marker.lessee != BBV_NO_LESSEE &&
               marker.written_at > bbv_now() - RECENT;
     *doubt =

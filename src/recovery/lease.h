@@ -15,6 +15,8 @@ void bbv_change_begin(struct bbv_ledger *ledger);
 int bbv_change_renew(struct bbv_ledger *ledger, int fd, int64_t bytes, bool vouched);
 /* With a descriptor, it extends a lease that the change has outlasted. */
 void bbv_change_end(struct bbv_ledger *ledger, int fd);
+/* After changes that have been flushed: what is left of one node's lease answers for nothing. */
+void bbv_changes_done(struct bbv_ledger *ledger, int fd);
 /* When all nodes of a group are about to write, one takes the lease and learns how long it lasts.
  * Each is then told until when, by its own clock, and need not ask the destination. */
 int64_t bbv_lease_for_group(struct bbv_ledger *ledger, int fd, int64_t bytes);

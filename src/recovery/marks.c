@@ -62,6 +62,8 @@ static int mark_anew(struct bbv_edit *edit, enum bbv_mark mark)
             break;
         stored = (knew_clock || !leased) &&
                  bbv_ledger_set_stamp(edit->ledger, &edit->stamp, leased ? NULL : &changes);
+        if (stored && !changes.under_way && !edit->stamp.group)
+            bbv_ledger_note_left_at(edit->ledger, edit->stamp.mtime, &changes);
         edit->stamp.lease = bbv_now() + BBV_LEASE;
     }
     return error;

@@ -37,7 +37,17 @@ void bbv_ledger_count_change(struct bbv_ledger *ledger, bool begins)
     bbv_ledger_enter(ledger);
     changes->under_way = bbv_max(changes->under_way + (begins ? 1 : -1), 0);
     changes->begun += begins;
+    changes->left_at = 0;
     changes->last_ended_at = bbv_max(changes->last_ended_at, now);
+    bbv_ledger_leave(ledger);
+}
+
+void bbv_ledger_note_left_at(struct bbv_ledger *ledger, int64_t mtime,
+                             const struct bbv_changes *seen)
+{
+    bbv_ledger_enter(ledger);
+    if (seen->begun == ledger->live->changes.begun)
+        ledger->live->changes.left_at = mtime;
     bbv_ledger_leave(ledger);
 }
 
@@ -50,6 +60,8 @@ bool bbv_ledger_set_stamp(struct bbv_ledger *ledger, const struct bbv_stamp *sta
                 (stamp->mark >= BBV_MARK_OPEN || stored->mark < BBV_MARK_OPEN ||
                  !bbv_any_slot_pending(ledger->file));
     if (good) {
+        if (stamp->mtime != stored->mtime)
+            ledger->live->changes.left_at = 0;
         /* After a death in between, the old lease must still cover what the new time does not. */
         struct bbv_stamp careful = *stamp;
         careful.mark = stored->mark;

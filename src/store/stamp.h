@@ -11,10 +11,14 @@ void bbv_ledger_set_path(struct bbv_ledger *ledger, const char *path);
 
 struct bbv_changes {
     int64_t under_way, begun, last_ended_at;
+    int64_t left_at; /* the modification time after the last one, if known */
 };
 
 struct bbv_changes bbv_ledger_changes(struct bbv_ledger *ledger);
 void bbv_ledger_count_change(struct bbv_ledger *ledger, bool begins);
+/* Does nothing if a change has begun since `seen` was read. */
+void bbv_ledger_note_left_at(struct bbv_ledger *ledger, int64_t mtime,
+                             const struct bbv_changes *seen);
 
 /* Stores a stamp. It fails if a change has begun since `seen` was read, unless that is NULL, and if
  * it would take the mark below BBV_MARK_OPEN while this node has data pending. */

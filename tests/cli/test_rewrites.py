@@ -1,7 +1,10 @@
 """A job dies during a landing, and at once someone without the library writes the file."""
 
+import random
+import time
+
 import pytest
-from support.crash import fault, witnessed
+from support.crash import Crash, fault, has_staged, witnessed
 from support.harness import eventually, kill, with_gaps
 
 
@@ -71,3 +74,24 @@ def test_without_a_rewrite_the_landing_is_completed(new_site, nodes, before, wri
     assert site.staged_files("*.log")
     site.on_each_node("drain")
     assert site.file.read_bytes() == model
+
+
+def test_a_rewrite_after_a_kill_at_any_moment_is_kept(new_site, effort, seed):
+    size = 1 << 20
+    for turn in range(6 * effort * seed, 6 * effort * (seed + 1)):
+        chance = random.Random(turn)
+        site = new_site(1, ranks=2 - turn % 2)
+        crash = Crash(site, turn, 10**8, *["flood"] * (turn % 2))
+        job = crash.start(mode="burst", max_age=chance.choice(["1ms", "20ms"]))
+        ranks = crash.await_ranks(lambda row: row.returned, "the job is under way")
+        eventually(lambda site=site: site.file.stat().st_size, "a landing has begun")
+        assert has_staged(site)
+        time.sleep(chance.random() / 20)
+        kill(ranks + site.agents())
+        # File times move in ticks of the kernel's clock.
+        time.sleep(0.01)
+        chance.choice([anew, in_place])(site.file, size)
+        job.finish(check=False)
+        site.on_each_node("drain", code=None)
+        assert site.file.read_bytes().count(b"n") == size, f"turn {turn}"
+        site.close()
