@@ -6,6 +6,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
@@ -14,18 +15,64 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* A terminal signals the child itself. Returns the child's status. */
-static int attend(pid_t child, const sigset_t *signals, bool *terminated)
+/* How long a launcher may take to go through a step's processes. */
+#define ROUND_MILLISECONDS 100
+
+/* Launchers and terminals signal the task alone, its process group, or every process. The decoy is
+ * a second child, which tells of each signal that it gets, and so that the program has got it. */
+struct decoy {
+    pid_t pid;
+    int news;
+    int unmatched[NSIG];
+};
+
+static struct decoy start_decoy(const sigset_t *signals)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC))
+        return (struct decoy){.news = -1};
+    pid_t task = getpid();
+    pid_t pid = fork();
+    if (!pid) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        prctl(PR_SET_NAME, "decoy");
+        for (int signal; getppid() == task && !sigwait(signals, &signal) &&
+                         write(ends[1], &(uint8_t){(uint8_t)signal}, 1) > 0;)
+            continue;
+        _exit(0);
+    }
+    close(ends[1]);
+    return (struct decoy){.pid = pid, .news = ends[0]};
+}
+
+static void end_decoy(const struct decoy *decoy)
+{
+    if (decoy->pid > 0 && !kill(decoy->pid, SIGKILL))
+        waitpid(decoy->pid, NULL, 0);
+}
+
+static bool decoy_got(struct decoy *decoy, int signal)
+{
+    for (uint8_t got; !decoy->unmatched[signal]; decoy->unmatched[got]++)
+        if (poll(&(struct pollfd){decoy->news, POLLIN, 0}, 1, ROUND_MILLISECONDS) < 1 ||
+            read(decoy->news, &got, 1) < 1)
+            return false;
+    return decoy->unmatched[signal]--;
+}
+
+/* Returns the child's status. */
+static int attend(pid_t child, struct decoy *decoy, const sigset_t *signals, bool *terminated)
 {
     for (int status = 0;;) {
-        siginfo_t info;
-        int signal = sigwaitinfo(signals, &info);
+        int signal = sigwaitinfo(signals, NULL);
         *terminated |= signal == SIGTERM;
-        if (signal > 0 && signal != SIGCHLD && info.si_code != SI_KERNEL)
+        if (signal > 0 && signal != SIGCHLD && !decoy_got(decoy, signal))
             kill(child, signal);
-        for (pid_t ended; signal == SIGCHLD && (ended = waitpid(-1, &status, WNOHANG)) > 0;)
+        for (pid_t ended; signal == SIGCHLD && (ended = waitpid(-1, &status, WNOHANG)) > 0;) {
             if (ended == child)
                 return status;
+            decoy->pid = ended == decoy->pid ? 0 : decoy->pid;
+        }
     }
 }
 
@@ -79,21 +126,21 @@ void cli_stay_as_task(const struct bbv_settings *settings)
     sigprocmask(SIG_SETMASK, &all, &before);
     void (*on_child)(int) = signal(SIGCHLD, SIG_DFL);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
+    struct decoy decoy = start_decoy(&all);
     offer_socket();
     pid_t child = fork();
     if (child <= 0) {
         if (!child)
             prctl(PR_SET_PDEATHSIG, SIGKILL);
-        /* A launcher signals the whole process group, so the program would get each signal twice.
-         */
-        if (!child && !isatty(STDIN_FILENO))
-            setpgid(0, 0);
+        else
+            end_decoy(&decoy);
         signal(SIGCHLD, on_child);
         sigprocmask(SIG_SETMASK, &before, NULL);
         return;
     }
     bool terminated = false;
-    int status = attend(child, &all, &terminated);
+    int status = attend(child, &decoy, &all, &terminated);
+    end_decoy(&decoy);
     int error = land(settings->dir, status);
     /* A cancelled job's directory may be gone already. Its agent, which this process has adopted if
      * its program started it, lands from descriptors and then exits. */
