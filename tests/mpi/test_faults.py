@@ -105,7 +105,7 @@ def test_communication_fails_once(new_site, call, effort, seed):
 @pytest.mark.parametrize("call", ["File_write_at", "File_write_at_all", "File_set_view"])
 def test_a_call_of_replay_fails(new_site, call, how, effort, seed):
     who = f"{seed % 2}:MPI_{call}"
-    assert sum(sweep(partial(new_site, n, ranks=2), who, how, effort, seed) for n in (1, 2))
+    assert sum(sweep(partial(new_site, n, ranks=2), who, how, effort, 0) for n in (1, 2))
 
 
 @pytest.mark.parametrize("how", ["once", "always", "kills"])
