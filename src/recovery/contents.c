@@ -13,6 +13,8 @@
 #include <unistd.h>
 
 #define STRETCH BBV_MIB
+/* Reading a sample adds little to the landing of this much. */
+#define WORTH_A_SAMPLE (8 * BBV_MIB)
 
 static int64_t bytes_below(const struct bbv_ranges *ranges, int64_t limit)
 {
@@ -26,9 +28,11 @@ static int64_t bytes_below(const struct bbv_ranges *ranges, int64_t limit)
 static void place_samples(struct bbv_preimage *preimage, const struct bbv_ranges *ranges)
 {
     int64_t end = bbv_min(preimage->size, bbv_ranges_end(ranges));
-    int64_t step = bytes_below(ranges, end) / BBV_SAMPLES;
+    int64_t bytes = bytes_below(ranges, end);
+    int64_t count = bbv_min(1 + bytes / WORTH_A_SAMPLE, BBV_SAMPLES);
+    int64_t step = bytes / count;
     const struct bbv_span *span = ranges->spans;
-    for (int64_t i = 0, passed = 0, from = 0; i < BBV_SAMPLES; i++) {
+    for (int64_t i = 0, passed = 0, from = 0; i < count; i++) {
         for (; passed + span->hi - span->lo <= i * step; span++)
             passed += span->hi - span->lo;
         int64_t lo = bbv_max(span->lo + i * step - passed, from);

@@ -75,11 +75,13 @@ bool bbv_ledger_cut(struct bbv_ledger *ledger, enum bbv_cut kind)
     struct bbv_ledger_file *file = ledger->file;
     struct bbv_live *live = ledger->live;
     bool any = false;
-    live->preimage.known = false;
     bbv_ledger_enter(ledger);
     for (int64_t i = 0; i < file->slot_count; i++) {
         struct bbv_slot *slot = &file->slots[i];
-        slot->cut = kind == BBV_CUT_ALL || slot->held ? slot->tail : bbv_slot_head(file, slot);
+        int64_t cut = kind == BBV_CUT_ALL || slot->held ? slot->tail : bbv_slot_head(file, slot);
+        if (cut != slot->cut)
+            live->preimage.known = false;
+        slot->cut = cut;
         any |= slot->serial && slot->cut > bbv_slot_head(file, slot);
     }
     if (kind == BBV_CUT_ALL) {

@@ -1,5 +1,6 @@
 /* What the destination held under the cut records before they began to land, as far as that was
- * cheap to learn. A new cut forgets it, and so do its end and a reboot. It needs the writer's lock.
+ * cheap to learn. A different cut forgets it, and so do its end and a reboot. It needs the writer's
+ * lock.
  */
 #ifndef BBV_PREIMAGE_H
 #define BBV_PREIMAGE_H
