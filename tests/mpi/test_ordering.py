@@ -2,7 +2,7 @@
 
 import pytest
 from support.harness import sequence
-from support.scenes import WORDS, run
+from support.scenes import WORDS, as_root, mounted, run
 
 
 @pytest.mark.parametrize(
@@ -103,6 +103,16 @@ def test_a_rank_outside_the_handle_may_have_opened_the_file_first(
     run(site, "outsider_was_there_first", f"{origin} {variant}", mode=mode)
     assert site.file.read_bytes() == sequence(WORDS * (site.ranks - 1), 3000)
     site.assert_clean()
+
+
+@as_root
+def test_only_a_new_file_is_staged_where_times_are_whole_seconds(new_site):
+    site = new_site([1, 1])
+    with mounted(site.home / "image", site.home / "disk", "-I", "128") as disk:
+        site.file = disk / "out.dat"
+        run(site, "outsider_was_there_first", "this_job descriptor", stage="always")
+        assert [report["bytes_staged"] for report in site.reports()] == [4 * WORDS, 0, 0]
+        assert site.file.read_bytes() == sequence(WORDS, 3000)
 
 
 @pytest.mark.parametrize("nodes", [[2], [1, 1], [1, 1, 1]], ids=str)
