@@ -80,7 +80,8 @@ def test_other_ways_to_the_file(new_site, way, spread, seeds):
     site = new_site(spread)
     for turn, seed in enumerate(seeds):
         stage = "auto" if (spread + turn) % 2 else "always"
-        both = ["descriptors", "groups", "late"] if (spread + turn) % 4 > 1 else []
+        mixed = (turn + spread * (way == "groups")) % 4 > 1
+        both = ["descriptors", "groups", "late"] if mixed else []
         run(site, seed, "as-native", way, *both, **any_settings(seed, stage))
     # Groups that meet at the first open pass the file through from the start.
     contested = any("other_node" in report["reasons"] for report in site.reports())
