@@ -163,7 +163,7 @@ static void look_and_tell(int signal)
 /* As a watchdog would, the handler runs while the others have yet to come to a collective call. */
 static void handler_interrupts_a_wait(void)
 {
-    CHECK(signal(SIGALRM, look_and_tell) != SIG_ERR);
+    OK(sigaction(SIGALRM, &(struct sigaction){.sa_handler = look_and_tell}, NULL));
     looked_at = path;
     MPI_File file = open_new();
     OK(write_piece(file, 0, 0));
