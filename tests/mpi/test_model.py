@@ -96,8 +96,10 @@ def test_hints_and_components(site, stage, seeds):
 
 
 @pytest.mark.parametrize("aggregator", AGGREGATORS)
-def test_replay_under_any_hints_and_aggregator(new_site, aggregator, seeds):
+def test_replay_under_any_hints_and_aggregator(new_site, build, aggregator, seeds):
     """Here the program has no collective call that passes through, so MPI's faults stay out."""
+    if aggregator == "two_phase" and not build.from_debian:
+        pytest.skip("Open MPI 5 has no such component")
     for seed in seeds:
         print("seed", seed)
         site = new_site(1 + seed % 3)
