@@ -23,14 +23,17 @@ static void any_other_change_is_a_strangers(void **state)
     (void)state;
     assert_doubt(CLAIM, (struct bbv_evidence){8, 150, 50}, "replaced");
     assert_doubt(CLAIM, (struct bbv_evidence){7, 150, 49}, "truncated");
-    assert_doubt(CLAIM, (struct bbv_evidence){7, 202, 50}, "modified");
+    assert_doubt(CLAIM, (struct bbv_evidence){7, 201, 50}, "modified");
     assert_doubt(CLAIM, (struct bbv_evidence){7, 99, 50}, "modified");
 }
 
 static void taking_a_signature_off_is_no_change(void **state)
 {
     (void)state;
-    assert_null(bbv_doubt(CLAIM, (struct bbv_evidence){7, 201, 50}));
+    struct bbv_claim claim = CLAIM;
+    claim.until = claim.since;
+    assert_null(bbv_doubt(claim, (struct bbv_evidence){7, 101, 50}));
+    assert_doubt(claim, (struct bbv_evidence){7, 102, 50}, "modified");
 }
 
 static void a_file_at_rest_has_not_grown(void **state)
