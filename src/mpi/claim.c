@@ -3,7 +3,6 @@
 #include "mpi/destination.h"
 #include "mpi/group.h"
 #include "mpi/tokens.h"
-#include "order/rules.h"
 #include "recovery/lease.h"
 #include "recovery/marker.h"
 #include "recovery/signature.h"
@@ -78,6 +77,7 @@ static int64_t team_of(const struct bbv_file *file)
     return file->team.size > 1 ? file->team.id : 0;
 }
 
+/* Rule 4, once the file is marked. A signature counts if it is an earlier job's or this team's. */
 static bool may_be_open_elsewhere(struct bbv_file *file, int fd)
 {
     struct bbv_glance glance;
@@ -88,11 +88,10 @@ static bool may_be_open_elsewhere(struct bbv_file *file, int fd)
                      bbv_is_signed(glance.identity.inode, glance.modified_at);
     file->own.old_signature = is_signed ? glance.modified_at : 0;
     int64_t began = bbv_process.started_at + bbv_ledger_stamp(file->own.ledger).skew;
-    return bbv_may_be_open_elsewhere((struct bbv_tokens){
-        .sticky = file->agreed.creates && bbv_token_take_sticky(fd, &glance),
-        .signed_by_team = is_signed && bbv_token_is_teams(&glance, team_of(file)),
-        .signed_before_job = is_signed && glance.modified_at < began,
-        .beside_claim = file->own.beside_claim});
+    bool made_here = file->agreed.creates && bbv_token_take_sticky(fd, &glance);
+    bool untouched =
+        is_signed && (glance.modified_at < began || bbv_token_is_teams(&glance, team_of(file)));
+    return !made_here && !untouched && !file->own.beside_claim;
 }
 
 static int64_t own_marker(struct bbv_file *file, int fd)

@@ -27,8 +27,8 @@ struct bbv_agreed {
     bool member;      /* of the ledger's group, rather than its rival or within one node */
     bool homes_serve; /* writes may go to their homes */
     bool claims;      /* ranks outside the communicator may come to the file */
-    bool creates;     /* for one that claims: no rank had found the file there */
     bool trusts;      /* they may, but keep MPI's rule of sync, barrier and sync */
+    bool creates;     /* for one that claims: no rank had found the file there */
     bool eager;       /* nothing may stay staged for more than a second */
     bool mpi_lands;   /* a replay is as safe through MPI as through a descriptor */
     int64_t writers;  /* the most that a hint allows, or 0 */

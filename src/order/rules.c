@@ -12,12 +12,6 @@ enum bbv_reason bbv_obstacle(const struct bbv_sharing *sharing, bool spans_nodes
     return sharing->contested ? BBV_OTHER_NODE : BBV_STAGED;
 }
 
-bool bbv_may_be_open_elsewhere(struct bbv_tokens tokens)
-{
-    return !(tokens.sticky || tokens.signed_by_team || tokens.signed_before_job ||
-             tokens.beside_claim);
-}
-
 struct bbv_duties bbv_before_access(const struct bbv_sharing *sharing,
                                     const struct bbv_pending *pending)
 {

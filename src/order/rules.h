@@ -21,18 +21,6 @@
 /* Rule 4: why a handle may not stage now, or BBV_STAGED. */
 enum bbv_reason bbv_obstacle(const struct bbv_sharing *sharing, bool spans_nodes);
 
-/* What a handle on only part of the job finds once it has marked the file. Any other rank that has
- * opened the file since has taken these off. */
-struct bbv_tokens {
-    bool sticky;            /* this open has made the file */
-    bool signed_by_team;    /* at the close of these ranks' last handle */
-    bool signed_before_job; /* at an earlier job's */
-    bool beside_claim;      /* an open handle has had it marked all along */
-};
-
-/* Rule 4: whether other ranks may have descriptors from before the marker. */
-bool bbv_may_be_open_elsewhere(struct bbv_tokens tokens);
-
 /* What one process must see to, in this order, before its own node lands. */
 struct bbv_duties {
     bool stop;    /* all nodes stop staging, and land */

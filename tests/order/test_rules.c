@@ -43,7 +43,7 @@ static void an_access_settles_wherever_its_bytes_may_be(void **state)
     } cases[] = {
         {{0}, {.end = 9}, NOTHING},
         {{.holding = true}, {.end = 9, .held_end = 9, .homed = {0, 9}}, NOTHING},
-        {{0}, {.touches = true}, 0},
+        {{0}, {.touches = true}, NOTHING},
         {{.holding = true}, {.touches = true}, FORWARD},
         {{.holding = true}, {.touches_held = true}, FORWARD | RECALL},
         {{0}, {.touches_homed = true}, RECALL},
@@ -90,8 +90,8 @@ static void an_unordered_way_in_stops_a_group_that_may_have_anything(void **stat
 {
     (void)state;
     const struct bbv_sharing *stopped = SHARING(.members = 1, .stopped = true);
-    assert_int_equal(bits(bbv_before_unordered(SHARING(0), PENDING(.end = 9))), 0);
-    assert_int_equal(bits(bbv_before_unordered(stopped, PENDING(.end = 9))), 0);
+    assert_int_equal(bits(bbv_before_unordered(SHARING(0), PENDING(.end = 9))), NOTHING);
+    assert_int_equal(bits(bbv_before_unordered(stopped, PENDING(.end = 9))), NOTHING);
     assert_int_equal(bits(bbv_before_unordered(SHARING(.members = 1), PENDING(0))), STOP);
     assert_true(bbv_before_unordered(stopped, PENDING(.held_end = 9)).stop);
     assert_true(bbv_before_unordered(stopped, PENDING(.homed = {0, 9})).stop);
